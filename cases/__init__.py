@@ -1,0 +1,1 @@
+"""The built-in case files, one folder to a suite."""

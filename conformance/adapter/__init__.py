@@ -1,0 +1,1 @@
+"""What adapters are built on. The built-in ones are in `conformance.adapters`."""

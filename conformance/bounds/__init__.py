@@ -1,0 +1,1 @@
+"""Bounded arithmetic: how an error bound passes through each kind of primitive."""

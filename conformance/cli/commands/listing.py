@@ -1,0 +1,65 @@
+"""`conformance list`: one name a line, then its details."""
+
+import argparse
+from collections.abc import Iterator
+
+from conformance.cli import options as shared
+
+
+def add_parser(commands: shared.Commands) -> None:
+    parser = commands.add_parser("list", help="list the targets, operators or cases")
+    lists = parser.add_subparsers(required=True, metavar="targets|ops|cases")
+    targets = lists.add_parser("targets", help="which are usable, and how to install the rest")
+    shared.add_config(targets)
+    targets.set_defaults(execute=execute, lines=_targets)
+    lists.add_parser("ops", help="their signatures and dtypes").set_defaults(
+        execute=execute, lines=_ops
+    )
+    cases = lists.add_parser("cases", help="their suites, operators and dtypes")
+    shared.add_selection(cases)
+    cases.set_defaults(execute=execute, lines=_cases)
+
+
+def execute(options: argparse.Namespace) -> int:
+    lines = list(options.lines(options))
+    width = max((len(name) for name, _ in lines), default=0)
+    for name, details in lines:
+        print(f"{name:{width}}  {details}")
+    return 0
+
+
+def _targets(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    from conformance.adapter.registry import REFERENCE, available
+    from conformance.adapters.catalogue import install_hint
+    from conformance.runner.targets import DEFAULT_TARGETS, configured
+
+    own = configured(options.config)
+    yield REFERENCE, "usable, default: the built-in NumPy engine, held against published numbers"
+    for name, location in sorted(available().items()):
+        if name not in own:
+            hint = install_hint(name, location.home)
+            yield (
+                name,
+                f"not installed: {hint}"
+                if hint
+                else "usable" + ", default" * (name in DEFAULT_TARGETS),
+            )
+    for name, target in own.items():
+        yield (
+            name,
+            f"configured: {':'.join(target.location or ())} in {target.python or 'this interpreter'}",
+        )
+
+
+def _ops(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    from conformance.ops import PUBLIC
+
+    for name, op in PUBLIC.items():
+        yield name, f"{op.signature}  {' '.join(op.dtypes)}"
+
+
+def _cases(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    from conformance.suites.selection import select
+
+    for case in select(shared.selection(options)):
+        yield case.id, f"{case.suite}  {case.op}  {case.dtype}"

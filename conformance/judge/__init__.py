@@ -1,0 +1,1 @@
+"""The judge: is a difference a bug, a convention or rounding?"""

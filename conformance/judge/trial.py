@@ -1,0 +1,172 @@
+"""One target's results for one program, held against the reference under any assumptions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from conformance.bounds.ball import Arithmetic, Ball
+from conformance.dtypes import FORMATS, HALVES, Array, widen
+from conformance.judge import elements
+from conformance.ops import OPS
+from conformance.program import Program, between, gradient_orders, upstream
+from conformance.reference.engine import CONTRACT, Anchors, Evaluation, evaluate
+from conformance.transforms.observe import draw_names
+
+FLUSH_TO_ZERO = "flush-to-zero"
+HALF_INTERMEDIATES = "half-intermediates"
+
+Conventions = frozenset[str]
+Masks = dict[str, Array]  # for each output with elements outside, which they are
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the judge needs to know of a program, whatever its inputs."""
+
+    gradients: frozenset[str]
+    through_loops: frozenset[str]  # outputs that depend on a gradient through a whole loop
+    signed_zeros: frozenset[str]
+    draws: tuple[str, ...]
+    traces: tuple[str, ...]
+    has_halves: bool
+    operators: int
+
+
+@lru_cache(maxsize=256)
+def outline(program: Program) -> Outline:
+    orders = gradient_orders(program.nodes, {})
+    spanning = {
+        node
+        for node in program.nodes
+        if node.op == "grad"
+        and any(n.op == "scan" for n in between(program.nodes, node.inputs[2:], node.inputs[0]))
+    }
+    variables = {x for name, x in program.inputs.items() if name not in program.constants}
+    signed = {
+        y
+        for node in program.nodes
+        if node.op in OPS and OPS[node.op].signed_zero and variables.issuperset(node.inputs)
+        for y in node.outputs
+    }
+    outputs = program.outputs.items()
+    values = [*program.inputs.values(), *(y for node in program.walk() for y in node.outputs)]
+    return Outline(
+        gradients=frozenset(name for name, y in outputs if orders.get(y)),
+        through_loops=frozenset(
+            name
+            for name, y in outputs
+            if spanning and spanning.intersection(upstream(program.nodes, [y]))
+        ),
+        signed_zeros=frozenset(name for name, y in outputs if y in signed and y.dtype in FORMATS),
+        draws=tuple(draw_names(program)),
+        traces=tuple(name for node in program.nodes for name in node.attrs.get("trace", ())),
+        has_halves=any(x.dtype in HALVES for x in values),
+        operators=sum(node.op != "constant" for node in program.walk()),
+    )
+
+
+class Truth:
+    """The reference for one program and its inputs, evaluated once for each assumption."""
+
+    def __init__(
+        self, program: Program, inputs: Mapping[str, Array], anchors: Anchors = None
+    ) -> None:
+        self.program, self.inputs = program, inputs
+        self.outline = outline(program)
+        self._anchors = anchors
+        with np.errstate(all="ignore"):
+            self.balls = {name: Ball.exact(array) for name, array in inputs.items()}
+        self._seen: dict[tuple[Conventions, Arithmetic], Evaluation] = {}
+
+    @cached_property
+    def finite_inputs(self) -> bool:
+        return all(x.finite or np.isfinite(x.mid).all() for x in self.balls.values())
+
+    def under(
+        self, conventions: Conventions = frozenset(), arithmetic: Arithmetic = CONTRACT
+    ) -> Evaluation:
+        key = conventions, arithmetic
+        if key not in self._seen:
+            self._seen[key] = self._evaluate(self.balls, conventions, arithmetic)
+        return self._seen[key]
+
+    def touched_by(self, flagged: Callable[[Array, str], Any], name: str) -> Any:
+        """The elements of an output that depend on the input elements that are flagged."""
+        marked = {
+            key: x.unknown_where(flagged(x.mid, self.program.inputs[key].dtype))
+            if key in self.program.inputs
+            else x
+            for key, x in self.balls.items()
+        }
+        if all(marked[key] is x for key, x in self.balls.items()):
+            return np.False_
+        ball = self._evaluate(marked, frozenset(), CONTRACT).outputs[name]
+        return ball.radius > self.under().outputs[name].radius
+
+    def _evaluate(
+        self, balls: Mapping[str, Ball], conventions: Conventions, arithmetic: Arithmetic
+    ) -> Evaluation:
+        if conventions:
+            arithmetic = replace(
+                arithmetic,
+                flush_to_zero=FLUSH_TO_ZERO in conventions,
+                half_intermediates=HALF_INTERMEDIATES in conventions,
+            )
+            conventions -= {FLUSH_TO_ZERO, HALF_INTERMEDIATES}
+        found = evaluate(self.program, balls, conventions, arithmetic, self._anchors)
+        if self._anchors is not None and self.outline.through_loops:
+            free = evaluate(self.program, balls, conventions, arithmetic)
+            found.outputs.update((name, free.outputs[name]) for name in self.outline.through_loops)
+        return found
+
+
+class Trial:
+    def __init__(
+        self,
+        truth: Truth,
+        results: Mapping[str, Array],
+        tolerances: Mapping[str, elements.Tolerance],
+    ) -> None:
+        self.truth = truth
+        self.got = {name: widen(array) for name, array in results.items()}
+        self._tolerances = tolerances
+        self._seen: dict[tuple[Conventions, Arithmetic], Masks] = {}
+
+    def outside(self, conventions: Conventions, arithmetic: Arithmetic = CONTRACT) -> Masks:
+        key = conventions, arithmetic
+        if key not in self._seen:
+            masks = self._compare(conventions, arithmetic)
+            if masks and self._overflows_between_operators:
+                # Either the exact result or the one that overflows on the way will do.
+                stepwise = self._compare(
+                    conventions, replace(arithmetic, overflow_between_operators=True)
+                )
+                both = {name: mask & stepwise.get(name, False) for name, mask in masks.items()}
+                masks = {name: mask for name, mask in both.items() if mask.any()}
+            self._seen[key] = masks
+        return self._seen[key]
+
+    @cached_property
+    def _overflows_between_operators(self) -> bool:
+        stepwise = Arithmetic(overflow_between_operators=True)
+        return self.truth.outline.operators > 1 and self.truth.under(arithmetic=stepwise).overflowed
+
+    def _compare(self, conventions: Conventions, arithmetic: Arithmetic) -> Masks:
+        balls = self.truth.under(conventions, arithmetic).outputs
+        masks = {}
+        for name, got in self.got.items():
+            form = FORMATS.get(self.truth.program.outputs[name].dtype, FORMATS["float64"])
+            largest = min(form.largest, FORMATS[arithmetic.computed_in or "float64"].largest)
+            ball = balls[name]
+            mask = elements.outside(ball, got, largest, self._tolerances.get(name))
+            if mask is not None and not ball.finite and name in self.truth.outline.gradients:
+                finite = self.truth.finite_inputs
+                mask = mask & ~(
+                    elements.says_no_slope(ball, got) if finite else elements.singular(ball)
+                )
+            if mask is not None and mask.any():
+                masks[name] = mask
+        return masks

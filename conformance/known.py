@@ -1,0 +1,176 @@
+"""Known discrepancies: each entry excuses one verdict with one cause, in the cases it names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from conformance import tomlfile
+from conformance.errors import BadInput, unknown
+from conformance.results import DISCREPANCIES, KINDS, NOT_JUDGED, Row
+from conformance.tomlfile import NUMBER, Schema, Table, checked, within
+
+FORMAT = 1
+
+_KEYS: Schema = {
+    "target": str,
+    "cases": list,
+    "outputs": list,
+    "kinds": list,
+    "verdict": str,
+    "cause": str,
+    "max_error": NUMBER,
+    "versions": list,
+    "reason": str,
+    "link": str,
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    place: str  # its file and number
+    target: str  # empty for any
+    cases: tuple[str, ...]  # ids, in which * stands for any text
+    outputs: tuple[str, ...]  # empty for any, as with the kinds
+    kinds: tuple[str, ...]
+    verdict: str
+    cause: str
+    max_error: float
+    versions: tuple[str, ...]
+    reason: str
+    link: str
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        # Each atomic group commits to the first match, so that many stars cannot take long.
+        def expression(pattern: str) -> str:
+            first, *middle, last = map(re.escape, pattern.split("*"))
+            return first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}"
+
+        return re.compile(
+            "|".join(expression(case) for case in self.cases if "*" in case) or "(?!)"
+        )
+
+    @cached_property
+    def _ids(self) -> frozenset[str]:
+        return frozenset(self.cases)
+
+    def names(self, row: Row) -> bool:
+        return (
+            self.target in ("", row.target)
+            and (row.case in self._ids or self._pattern.fullmatch(row.case) is not None)
+            and (not self.outputs or row.output in self.outputs)
+            and (not self.kinds or row.kind in self.kinds)
+        )
+
+    def excuses(self, row: Row) -> bool:
+        same = (row.verdict, row.cause) == (self.verdict, self.cause)
+        return same and self.names(row) and row.error <= self.max_error
+
+    def describe(self) -> str:
+        cases = self.cases[0] + (f" and {len(self.cases) - 1} more" if len(self.cases) > 1 else "")
+        return f"{self.place}: {self.target or 'any target'}, {cases}: {self.verdict} {self.cause}".strip()
+
+
+def read_entries(path: Path, target: str = "") -> list[Entry]:
+    """An adapter's own file is read for the target that uses the adapter."""
+    with within(path):
+        file = checked(tomlfile.read(path), {"format": int, "known": list})
+        tomlfile.check_format(file, FORMAT)
+        entries = []
+        for position, table in enumerate(file.get("known", []), 1):
+            with within(f"entry {position}"):
+                checked(table, _KEYS, ("cases", "verdict", "reason"))
+                entries.append(_entry(table, f"{path.name} entry {position}", target))
+        return entries
+
+
+def _entry(table: Table, place: str, target: str) -> Entry:
+    cases, outputs, kinds, versions = (
+        tuple(tomlfile.texts(table, key)) for key in ("cases", "outputs", "kinds", "versions")
+    )
+    verdict, cause = table["verdict"], table.get("cause", "")
+    if verdict not in DISCREPANCIES:
+        raise unknown("verdict of a discrepancy", verdict, DISCREPANCIES)
+    for kind in set(kinds).difference(KINDS):
+        raise unknown("kind", kind, KINDS)
+    if not cases or not table["reason"].strip():
+        raise BadInput("`cases` and `reason` cannot be empty")
+    if not cause and any("*" in case for case in cases):
+        raise BadInput("an entry without a `cause` must list exact case ids, with no *")
+    if not cause and verdict in ("wrong", "imprecise") and "max_error" not in table:
+        raise BadInput("an entry without a `cause` needs `max_error`, the largest relative error")
+    return Entry(
+        place,
+        target or table.get("target", ""),
+        cases,
+        outputs,
+        kinds,
+        verdict,
+        cause,
+        table.get("max_error", float("inf")),
+        versions,
+        table["reason"],
+        table.get("link", ""),
+    )
+
+
+class Known:
+    """Marks rows as known, and notices the entries that no longer apply."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: list[Entry] = []
+        self._by_fault: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        self._used: set[int] = set()
+        self.add(entries)
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.entries.append(entry)
+            self._by_fault[entry.verdict, entry.cause].append(entry)
+
+    def mark(self, row: Row) -> Row:
+        if not row.is_discrepancy:
+            return row
+        excusing = [entry for entry in self._by_fault[row.verdict, row.cause] if entry.excuses(row)]
+        self._used.update(map(id, excusing))
+        if not excusing:
+            return row
+        return row._replace(known=True, reason=excusing[0].reason, link=excusing[0].link)
+
+    def fixed(self, rows: Sequence[Row], *, whole_suites: bool) -> list[Entry]:
+        """Entries whose cases ran and no longer show the discrepancy.
+
+        After a filtered run, cases that were left out may still need an entry.
+        """
+        unused = [entry for entry in self.entries if id(entry) not in self._used]
+        if not unused:
+            return []
+        by_start: dict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            if row.verdict not in NOT_JUDGED:
+                by_start[_start(row.case)].append(row)
+
+        def is_fixed(entry: Entry) -> bool:
+            if not whole_suites and any("*" in case for case in entry.cases):
+                return False
+            starts = {_start(case) for case in entry.cases}
+            groups = (
+                by_start.values()
+                if any("*" in s for s in starts)
+                else (by_start[s] for s in starts)
+            )
+            named = [row for group in groups for row in group if entry.names(row)]
+            ran = {row.case for row in named}
+            still = any((row.verdict, row.cause) == (entry.verdict, entry.cause) for row in named)
+            return (
+                bool(ran) and not still and all("*" in case or case in ran for case in entry.cases)
+            )
+
+        return list(filter(is_fixed, unused))
+
+
+def _start(case: str) -> str:
+    return "/".join(case.split("/")[:2])

@@ -1,0 +1,1 @@
+"""ONNX in and out: judging models, and exporting cases as ONNX test folders."""

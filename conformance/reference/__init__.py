@@ -1,0 +1,1 @@
+"""The reference engine: runs a program in NumPy, with an error bound on every element."""

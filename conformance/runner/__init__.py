@@ -1,0 +1,1 @@
+"""Running cases on targets, each in a worker process."""

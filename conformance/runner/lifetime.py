@@ -1,0 +1,29 @@
+"""Making sure that no process outlives the run."""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent(parent: int) -> None:
+    """Ends this process when its parent goes, even if the parent is killed outright."""
+    if sys.platform == "linux":
+        import ctypes
+
+        # The kernel does it, so it works while native code hangs, and needs no thread.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    elif sys.platform != "win32":
+        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+
+
+def _watch(parent: int) -> None:
+    while True:
+        try:
+            os.kill(parent, 0)
+        except ProcessLookupError:
+            os._exit(1)
+        time.sleep(0.5)

@@ -1,0 +1,139 @@
+"""The worker's side: load one adapter, then run programs until the parent hangs up."""
+
+import os
+import pickle
+import platform
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from conformance.adapter.base import Adapter, overrides
+from conformance.adapter.validation import check_class, check_instance
+from conformance.dtypes import NUMPY, Array, name_of
+from conformance.errors import BadInput, Unsupported
+from conformance.ops import OPS
+from conformance.program import Program
+from conformance.runner import wire
+from conformance.transforms.lower import Abilities
+from conformance.transforms.observe import HIDDEN
+
+_MESSAGE_LENGTH = 600
+
+
+class Failure(NamedTuple):
+    verdict: str
+    detail: str
+
+
+Outcome = dict[str, Array | Failure]
+
+
+class Greeting(NamedTuple):
+    name: str
+    abilities: Abilities
+    known: str | None
+    about: dict[str, Any]
+
+
+def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    location, options = pickle.loads(wire.receive(requests) or b"")
+    try:
+        adapter = check_class(location.load())(**options)
+        check_instance(adapter)
+        wire.send(replies, _greeting(adapter))
+    except Exception as error:
+        wire.send(
+            replies, Failure("error", str(error) if isinstance(error, BadInput) else _told(error))
+        )
+        return
+    np.seterr(all="ignore")
+    while (request := wire.receive(requests)) is not None:
+        for program, inputs in pickle.loads(request):
+            wire.send(replies, _outcome(adapter, program, inputs))
+    os._exit(0)  # frameworks take seconds to shut down, and nothing is left to save
+
+
+def _greeting(adapter: Adapter) -> Greeting:
+    ops = frozenset(adapter.ops or OPS)
+    abilities = Abilities(
+        ops, overrides(type(adapter), "vjp") or adapter.own_gradients, adapter.float32_attributes
+    )
+    versions = {**adapter.versions(), "numpy": np.__version__, "python": platform.python_version()}
+    about = {
+        "adapter": adapter.name,
+        "versions": {str(name): str(version) for name, version in versions.items()},
+        "settings": {str(name): str(value) for name, value in adapter.options.items()},
+    }
+    return Greeting(adapter.name, abilities, str(adapter.known) if adapter.known else None, about)
+
+
+def _outcome(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) -> Outcome:
+    try:
+        return _attempt(adapter, program, inputs)
+    except Exception as error:
+        failure = _failure(error)
+    if len(program.outputs) == 1 or any(name.startswith(HIDDEN) for name in program.outputs):
+        return dict.fromkeys(program.outputs, failure)
+    # One output's trouble, such as a missing gradient, should not cost the others.
+    outcome: Outcome = {}
+    failed: list[tuple[set[Any], Failure]] = []
+    for name in program.outputs:
+        part = program.only([name])
+        nodes = set(part.nodes)
+        if inherited := next((why for culprit, why in failed if culprit <= nodes), None):
+            outcome[name] = inherited
+            continue
+        try:
+            outcome.update(_attempt(adapter, part, inputs))
+        except Exception as error:
+            outcome[name] = why = _failure(error)
+            failed += [(nodes, why)] * bool(nodes)
+    each_works = not any(isinstance(result, Failure) for result in outcome.values())
+    return (
+        dict.fromkeys(program.outputs, failure)
+        if each_works and failure.verdict == "error"
+        else outcome
+    )
+
+
+def _attempt(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) -> Outcome:
+    results = adapter.run(program, {name: x.copy() for name, x in inputs.items()})
+    if not isinstance(results, Mapping):
+        raise TypeError(f"`run` must return the outputs by name, not {type(results).__name__}")
+    wanted = [name for name in program.outputs if name in results or not name.startswith(HIDDEN)]
+    return {name: _checked(results, name) for name in wanted}
+
+
+def _checked(results: Mapping[str, Any], name: str) -> Array | Failure:
+    if name not in results:
+        return Failure("error", "The adapter did not return this output.")
+    array = np.asarray(results[name])
+    if name_of(array) not in NUMPY and array.dtype.kind != "c":
+        return Failure("error", f"The adapter returned {repr(results[name])[:100]}, not a tensor.")
+    return np.array(array, NUMPY.get(name_of(array)))
+
+
+def _failure(error: Exception) -> Failure:
+    if isinstance(error, Unsupported):
+        return Failure("unsupported", _shortened(str(error)) or "The adapter declined.")
+    return Failure("error", _told(error))
+
+
+def _told(error: Exception) -> str:
+    """The error, and the last line of the user's own code that it passed through."""
+    library = (str(Path(__file__).parents[1]), str(Path(os.__file__).parent), "<")
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(library) and "site-packages" not in frame.filename
+    ]
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return _shortened(f"{type(error).__name__}: {error}") + place
+
+
+def _shortened(text: str) -> str:
+    text = " ".join(text.encode(errors="replace").decode().split())
+    return text if len(text) <= _MESSAGE_LENGTH else text[:_MESSAGE_LENGTH] + "…"

@@ -1,0 +1,1 @@
+"""Looking for new discrepancies, and making each small and reproducible."""

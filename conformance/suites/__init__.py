@@ -1,0 +1,1 @@
+"""Where cases come from: case files and the built-in suites."""

@@ -1,0 +1,98 @@
+"""Choosing the cases of a run."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module, resources
+from pathlib import Path
+
+from conformance.dtypes import ALL
+from conformance.errors import BadInput, unknown
+from conformance.ops import PUBLIC
+from conformance.suites.case import Case
+from conformance.suites.casefile import SUFFIX, read_cases
+
+
+@dataclass(frozen=True)
+class Selection:
+    paths: Sequence[Path] = ()
+    suites: Sequence[str] = ()
+    ops: Sequence[str] = ()
+    dtypes: Sequence[str] = ()
+    text: str = ""
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.ops or self.dtypes or self.text)
+
+    def admits(self, case: Case) -> bool:
+        return (
+            self.text.lower() in case.id.lower()
+            and (not self.dtypes or case.dtype in self.dtypes)
+            and (not self.ops or any(op in self.ops for op in case.op.split("+")))
+        )
+
+
+def built_in_folder() -> Path:
+    return Path(str(resources.files("conformance.cases")))
+
+
+def suite_of(path: Path) -> str | None:
+    """The built-in suite that a case file belongs to, if any."""
+    folder = path.resolve().parent
+    return folder.name if folder.parent == built_in_folder().resolve() else None
+
+
+def _from_files(path: Path) -> Iterator[Case]:
+    if not path.exists():
+        raise BadInput(f"{path}: there is no such file or folder")
+    files = sorted(path.rglob(f"*{SUFFIX}")) if path.is_dir() else [path]
+    # Not the built-in files of a virtual environment that lies in the user's folder.
+    files = [
+        file
+        for file in files
+        if file == path or not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not files:
+        raise BadInput(f"{path}: holds no *{SUFFIX} file")
+    for file in files:
+        yield from read_cases(file, suite_of(file))
+
+
+def _stored(suite: str, selection: Selection) -> Iterable[Case]:
+    return _from_files(built_in_folder() / suite)
+
+
+def _generated(module: str, selection: Selection) -> Iterable[Case]:
+    cases: Iterable[Case] = import_module(f"conformance.suites.{module}").cases(
+        selection.ops, selection.dtypes
+    )
+    return cases
+
+
+SUITES: dict[str, Callable[[Selection], Iterable[Case]]] = {
+    "documented": partial(_stored, "documented"),
+    "operators": partial(_generated, "operators"),
+}
+DEFAULT_SUITES = ("documented", "operators")
+
+
+def select(selection: Selection) -> list[Case]:
+    for what, given, valid in (
+        ("suite", selection.suites, SUITES),
+        ("operator", selection.ops, PUBLIC),
+        ("dtype", selection.dtypes, ALL),
+    ):
+        for name in given:
+            if name not in valid:
+                raise unknown(what, name, valid)
+    suites = dict.fromkeys(selection.suites or (() if selection.paths else DEFAULT_SUITES))
+    sources = [*map(_from_files, selection.paths), *(SUITES[name](selection) for name in suites)]
+    cases: dict[str, Case] = {}
+    for case in (case for source in sources for case in source):
+        first = cases.setdefault(case.id, case)
+        if first is not case and Path(first.file).resolve() != Path(case.file).resolve():
+            raise BadInput(
+                f"{case.file or case.suite}: case {case.id!r}: duplicate id, also in {first.file or first.suite}"
+            )
+    return [case for case in cases.values() if selection.admits(case)]

@@ -1,0 +1,90 @@
+"""Turning a case's program into the one that a target runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from conformance.dtypes import narrow
+from conformance.ops import OPS
+from conformance.ops.tracing import Mode, Tensor
+from conformance.program import Node, Program, upstream, walk
+from conformance.transforms.differentiate import differentiate
+from conformance.transforms.expand import expand
+from conformance.transforms.observe import observe
+from conformance.transforms.rewrite import copy, rewrite, with_attrs
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a target has of its own."""
+
+    ops: frozenset[str]
+    autodiff: bool
+    float32_attributes: bool = False
+
+
+@dataclass(frozen=True)
+class Lowered:
+    program: Program  # with its hidden outputs, and without those in `missing`
+    routes: dict[str, str]
+    missing: dict[str, str]  # outputs that the target cannot compute, and why
+
+
+@lru_cache(maxsize=256)
+def observed(program: Program) -> Program:
+    """One object for all targets that run a program as written, so they share its reference."""
+    return observe(program)
+
+
+@lru_cache(maxsize=256)
+def lower(program: Program, target: Abilities) -> Lowered:
+    used = {
+        name: dict.fromkeys(node.op for node in walk(upstream(program.nodes, [y])))
+        for name, y in program.outputs.items()
+    }
+    foreign = {
+        name: [op for op in ops if op in OPS and op not in target.ops] for name, ops in used.items()
+    }
+    routes = {
+        name: "derived"
+        if "grad" in used[name] and not target.autodiff
+        else ("composed" if foreign[name] else "native")
+        for name in used
+    }
+    lowered = program
+    if "derived" in routes.values():
+        lowered = differentiate(lowered, Mode())
+    if set(routes.values()) != {"native"}:
+        lowered = expand(lowered, target.ops, Mode())
+    if target.float32_attributes and any(_rounded_attributes(node) for node in lowered.walk()):
+        lowered = rewrite(lowered, _with_float32_attributes, Mode())
+    missing = {}
+    if any(node.op in OPS and node.op not in target.ops for node in lowered.walk()):
+        for name, y in lowered.outputs.items():
+            needed = {node.op for node in walk(upstream(lowered.nodes, [y]))}
+            if lacking := sorted(needed & OPS.keys() - target.ops):
+                missing[name] = _why(foreign[name], lacking, routes[name])
+        lowered = lowered.only(name for name in lowered.outputs if name not in missing)
+    return Lowered(observed(lowered), routes, missing)
+
+
+def _why(foreign: list[str], lacking: list[str], route: str) -> str:
+    parts = ", ".join(op for op in lacking if op not in foreign and OPS[op].public)
+    if not foreign:
+        return f"no autodiff, and no {parts or 'operators'} to derive the gradient with"
+    absent = f"no {', '.join(foreign)}"
+    return f"{absent}, and no {parts} to build the {route} form with" if parts else absent
+
+
+def _rounded_attributes(node: Node) -> dict[str, float]:
+    if node.op not in OPS:
+        return {}
+    floats = {key: value for key, value in node.attrs.items() if isinstance(value, float)}
+    rounded = {key: float(narrow(np.array(value), "float32")) for key, value in floats.items()}
+    return {key: value for key, value in rounded.items() if value != floats[key]}
+
+
+def _with_float32_attributes(node: Node, operands: list[Tensor]) -> Sequence[Tensor]:
+    return copy(with_attrs(node, **_rounded_attributes(node)), operands)

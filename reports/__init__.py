@@ -1,0 +1,1 @@
+"""Reporters. They read stored results and nothing else."""
