@@ -56,11 +56,21 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
+class OnnxSource:
+    """The ONNX model that a program was read from, with its name for each input and output."""
+
+    model: bytes
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
 class Program:
     inputs: Mapping[str, Var]
     nodes: tuple[Node, ...]
     outputs: Mapping[str, Var]
     constants: frozenset[str] = frozenset()  # inputs that are known when compiling
+    onnx: OnnxSource | None = None  # for an ONNX runtime to run in place of the nodes
 
     def walk(self) -> Iterator[Node]:
         """Every node, those inside loops included."""
@@ -70,7 +80,7 @@ class Program:
         """The part that computes these outputs, and any node of the operator `keep`."""
         outputs = {name: self.outputs[name] for name in names}
         nodes = upstream(self.nodes, outputs.values(), keep)
-        return Program(self.inputs, nodes, outputs, self.constants)
+        return Program(self.inputs, nodes, outputs, self.constants, self.onnx)
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:

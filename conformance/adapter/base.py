@@ -29,6 +29,8 @@ class Adapter:
     float32_attributes: bool = False
     # Whether an overridden `run` differentiates `grad` nodes itself.
     own_gradients: bool = False
+    # Whether an overridden `run` runs `program.onnx`, where a program was read from a model.
+    reads_onnx: bool = False
 
     def __init__(self, **options: Any) -> None:
         self.options = {**self.options, **options}

@@ -16,7 +16,7 @@ from conformance.runner.targets import Target
 from conformance.runner.worker import Worker
 from conformance.suites.case import Case, Contents
 from conformance.tomlfile import within
-from conformance.transforms.lower import Lowered, lower, observed
+from conformance.transforms.lower import Abilities, Lowered, as_its_model, lower, observed
 from conformance.transforms.observe import HIDDEN, observe
 
 
@@ -78,7 +78,7 @@ class Checker:
             lowered[name] = []
             for case, contents in built:
                 with within(f"{case.file or case.suite}: case {case.id!r}"):
-                    lowered[name].append(lower(contents.program, greeting.abilities))
+                    lowered[name].append(_lowered(contents, greeting.abilities))
             pairs = zip(lowered[name], built, strict=True)
             self._workers[name].submit(
                 [(x.program, c.inputs) for x, (_, c) in pairs if x.program.outputs]
@@ -147,6 +147,12 @@ class Checker:
                 break
         worker.resume()
         return {**outcome, **apart}
+
+
+def _lowered(contents: Contents, target: Abilities) -> Lowered:
+    if contents.onnx and target.reads_onnx:
+        return as_its_model(contents.program, contents.onnx)
+    return lower(contents.program, target)
 
 
 def _crashed(outcome: Outcome) -> bool:

@@ -59,7 +59,10 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 def _greeting(adapter: Adapter) -> Greeting:
     ops = frozenset(adapter.ops or OPS)
     abilities = Abilities(
-        ops, overrides(type(adapter), "vjp") or adapter.own_gradients, adapter.float32_attributes
+        ops,
+        overrides(type(adapter), "vjp") or adapter.own_gradients,
+        adapter.float32_attributes,
+        adapter.reads_onnx,
     )
     versions = {**adapter.versions(), "numpy": np.__version__, "python": platform.python_version()}
     about = {

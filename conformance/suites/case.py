@@ -7,7 +7,7 @@ from typing import NamedTuple
 from conformance.dtypes import FORMATS, Array, name_of
 from conformance.language.parser import parse
 from conformance.ops import OPS
-from conformance.program import Program
+from conformance.program import OnnxSource, Program
 
 
 class Expected(NamedTuple):
@@ -22,6 +22,7 @@ class Contents:
     inputs: Mapping[str, Array]
     constants: frozenset[str] = frozenset()
     expect: Mapping[str, Expected] = field(default_factory=dict)
+    onnx: OnnxSource | None = None
 
     @property
     def program(self) -> Program:

@@ -1,7 +1,7 @@
 """Turning a case's program into the one that a target runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from conformance.dtypes import narrow
 from conformance.ops import OPS
 from conformance.ops.tracing import Mode, Tensor
-from conformance.program import Node, Program, upstream, walk
+from conformance.program import Node, OnnxSource, Program, upstream, walk
 from conformance.transforms.differentiate import differentiate
 from conformance.transforms.expand import expand
 from conformance.transforms.observe import observe
@@ -23,6 +23,7 @@ class Abilities:
     ops: frozenset[str]
     autodiff: bool
     float32_attributes: bool = False
+    reads_onnx: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Lowered:
 def observed(program: Program) -> Program:
     """One object for all targets that run a program as written, so they share its reference."""
     return observe(program)
+
+
+def as_its_model(program: Program, source: OnnxSource) -> Lowered:
+    return Lowered(replace(program, onnx=source), dict.fromkeys(program.outputs, "native"), {})
 
 
 @lru_cache(maxsize=256)
