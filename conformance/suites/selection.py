@@ -73,6 +73,7 @@ def _generated(module: str, selection: Selection) -> Iterable[Case]:
 SUITES: dict[str, Callable[[Selection], Iterable[Case]]] = {
     "documented": partial(_stored, "documented"),
     "operators": partial(_generated, "operators"),
+    "onnx": partial(_generated, "onnx"),
 }
 DEFAULT_SUITES = ("documented", "operators")
 
