@@ -140,6 +140,10 @@ def input_name(name: str) -> str:
     return f"in.{name}"
 
 
+def output_name(name: str) -> str:
+    return f"out.{name}"
+
+
 def to_model(
     program: Program, constants: Mapping[str, Array], table: Table, opset: int
 ) -> onnx.ModelProto:
@@ -157,5 +161,5 @@ def to_model(
             declare(model.graph.input, input_name(name), x)
     results = graph.emit(program, [input_name(name) for name in program.inputs])
     for result, (name, y) in zip(results, program.outputs.items(), strict=True):
-        graph.Identity(result, outputs=[declare(model.graph.output, f"out.{name}", y)])
+        graph.Identity(result, outputs=[declare(model.graph.output, output_name(name), y)])
     return model
