@@ -1,9 +1,10 @@
 """Known discrepancies: each entry excuses one verdict with one cause, in the cases it names."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -44,14 +45,7 @@ class Entry:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        # Each atomic group commits to the first match, so that many stars cannot take long.
-        def expression(pattern: str) -> str:
-            first, *middle, last = map(re.escape, pattern.split("*"))
-            return first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}"
-
-        return re.compile(
-            "|".join(expression(case) for case in self.cases if "*" in case) or "(?!)"
-        )
+        return _pattern(self.cases)
 
     @cached_property
     def _ids(self) -> frozenset[str]:
@@ -65,13 +59,24 @@ class Entry:
             and (not self.kinds or row.kind in self.kinds)
         )
 
+    def is_its_fault(self, row: Row) -> bool:
+        return (row.verdict, row.cause) == (self.verdict, self.cause)
+
     def excuses(self, row: Row) -> bool:
-        same = (row.verdict, row.cause) == (self.verdict, self.cause)
-        return same and self.names(row) and row.error <= self.max_error
+        return self.is_its_fault(row) and self.names(row) and row.error <= self.max_error
+
+    def stored(self) -> Table:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    @classmethod
+    def from_stored(cls, table: Table) -> "Entry":
+        parts: Table = {key: tuple(x) if isinstance(x, list) else x for key, x in table.items()}
+        return cls(**parts)
 
     def describe(self) -> str:
         cases = self.cases[0] + (f" and {len(self.cases) - 1} more" if len(self.cases) > 1 else "")
-        return f"{self.place}: {self.target or 'any target'}, {cases}: {self.verdict} {self.cause}".strip()
+        fault = f"{self.verdict} {self.cause}".strip()
+        return f"{self.place}: {self.target or 'any target'}, {cases}: {fault}"
 
 
 def read_entries(path: Path, target: str = "") -> list[Entry]:
@@ -98,6 +103,8 @@ def _entry(table: Table, place: str, target: str) -> Entry:
         raise unknown("kind", kind, KINDS)
     if not cases or not table["reason"].strip():
         raise BadInput("`cases` and `reason` cannot be empty")
+    if not table.get("max_error", 0) >= 0:
+        raise BadInput("`max_error` must be 0 or more")
     if not cause and any("*" in case for case in cases):
         raise BadInput("an entry without a `cause` must list exact case ids, with no *")
     if not cause and verdict in ("wrong", "imprecise") and "max_error" not in table:
@@ -140,37 +147,55 @@ class Known:
             return row
         return row._replace(known=True, reason=excusing[0].reason, link=excusing[0].link)
 
-    def fixed(self, rows: Sequence[Row], *, whole_suites: bool) -> list[Entry]:
-        """Entries whose cases ran and no longer show the discrepancy.
+    def unused(self) -> list[Entry]:
+        return [entry for entry in self.entries if id(entry) not in self._used]
 
-        After a filtered run, cases that were left out may still need an entry.
+    def fixed(self, rows: Sequence[Row], *, whole_suites: bool) -> list[Entry]:
+        """Entries whose cases all ran and no longer show the discrepancy.
+
+        After a filtered run, cases that were left out may still need an entry with a pattern.
         """
-        unused = [entry for entry in self.entries if id(entry) not in self._used]
+        unused = self.unused()
         if not unused:
             return []
-        by_start: dict[str, list[Row]] = defaultdict(list)
+        judged = Judged(rows)
+        return [
+            entry
+            for entry in dict.fromkeys(unused)
+            if all(judged.clears(entry, case, whole_suites=whole_suites) for case in entry.cases)
+        ]
+
+
+class Judged:
+    """The rows that were judged, by case."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._by_case: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             if row.verdict not in NOT_JUDGED:
-                by_start[_start(row.case)].append(row)
+                self._by_case[row.case].append(row)
+        self._ids = sorted(self._by_case)
 
-        def is_fixed(entry: Entry) -> bool:
-            if not whole_suites and any("*" in case for case in entry.cases):
-                return False
-            starts = {_start(case) for case in entry.cases}
-            groups = (
-                by_start.values()
-                if any("*" in s for s in starts)
-                else (by_start[s] for s in starts)
-            )
-            named = [row for group in groups for row in group if entry.names(row)]
-            ran = {row.case for row in named}
-            still = any((row.verdict, row.cause) == (entry.verdict, entry.cause) for row in named)
-            return (
-                bool(ran) and not still and all("*" in case or case in ran for case in entry.cases)
-            )
+    def named(self, entry: Entry, case: str) -> list[Row]:
+        """The rows that one of an entry's ids or patterns stands for."""
+        ids = [case]
+        if "*" in case:
+            start = case.partition("*")[0]
+            first, last = (bisect_left(self._ids, text) for text in (start, start + "\U0010ffff"))
+            ids = list(filter(_pattern([case]).fullmatch, self._ids[first:last]))
+        return [row for id_ in ids for row in self._by_case.get(id_, ()) if entry.names(row)]
 
-        return list(filter(is_fixed, unused))
+    def clears(self, entry: Entry, case: str, *, whole_suites: bool) -> bool:
+        if "*" in case and not whole_suites:
+            return False
+        rows = self.named(entry, case)
+        return bool(rows) and not any(map(entry.is_its_fault, rows))
 
 
-def _start(case: str) -> str:
-    return "/".join(case.split("/")[:2])
+def _pattern(cases: Iterable[str]) -> re.Pattern[str]:
+    # Each atomic group commits to the first match, so that many stars cannot take long.
+    def expression(pattern: str) -> str:
+        first, *middle, last = map(re.escape, pattern.split("*"))
+        return first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}"
+
+    return re.compile("|".join(expression(case) for case in cases if "*" in case) or "(?!)")

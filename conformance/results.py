@@ -5,7 +5,7 @@ import json
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from conformance.errors import BadInput
 
@@ -16,6 +16,9 @@ DISCREPANCIES = ("imprecise", "wrong", "error", "crash", "timeout")
 NOT_JUDGED = ("unsupported", "undecided")
 VERDICTS = ("pass", "convention", *DISCREPANCIES, *NOT_JUDGED)
 KINDS = ("value", "gradient", "second-gradient")
+ROUTES = ("native", "composed", "derived")
+
+_DAMAGE = (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError)
 
 
 class Row(NamedTuple):
@@ -46,6 +49,10 @@ class Row(NamedTuple):
     def is_new(self) -> bool:
         return self.is_discrepancy and not self.known
 
+    @property
+    def outcome(self) -> str:
+        return f"{self.verdict} ({self.cause})" if self.cause else self.verdict
+
 
 class Element(TypedDict):
     """One element that is outside its bound. Numbers are text, so NaN and int64 survive JSON."""
@@ -55,6 +62,19 @@ class Element(TypedDict):
     expected: str
     got: str
     bound: str
+    others: NotRequired[dict[str, str]]  # what each other target gave there
+
+
+class Picture(TypedDict):
+    """Thinned numbers to draw. A series is text, with spaces between its numbers.
+
+    `errors` has the series x, error, bound and outside; `heat` has a row of digits for each name;
+    `steps` has step and then one curve for each name.
+    """
+
+    kind: str
+    title: str
+    series: dict[str, str]
 
 
 class Exhibit(TypedDict):
@@ -65,6 +85,9 @@ class Exhibit(TypedDict):
     file: str  # empty for a built-in case
     inputs: dict[str, str]  # each input's type and first elements
     worst: dict[str, dict[str, list[Element]]]  # by target, then output
+    pictures: NotRequired[dict[str, dict[str, Picture]]]  # likewise
+    curves: NotRequired[list[Picture]]  # what a loop recorded, on every target
+    scripts: NotRequired[dict[str, str]]  # by target
 
 
 @dataclass
@@ -75,6 +98,14 @@ class Run:
     about: dict[str, Any] = field(default_factory=dict)  # our versions, the machine, the options
     fixed: list[str] = field(default_factory=list)  # known entries that no longer apply
     interrupted: bool = False
+    # Known entries that excused nothing here. Only all of a run's parts can say if one is fixed.
+    unused: list[dict[str, Any]] = field(default_factory=list)
+    conventions: dict[str, dict[str, str]] = field(default_factory=dict)  # choice and meaning
+
+    @property
+    def gaps(self) -> list[str]:
+        """Why the rows are fewer than were asked for."""
+        return ["it was interrupted"] * self.interrupted + list(self.about.get("missing", ()))
 
     def to_bytes(self) -> bytes:
         stored = {"format": FORMAT, "columns": Row._fields, **vars(self)}
@@ -82,23 +113,34 @@ class Run:
 
     @classmethod
     def load(cls, folder: Path) -> "Run":
+        """From a report's folder, or from the saved run in it."""
         path = folder / RUN_FILE if folder.is_dir() else folder
         try:
             stored = json.loads(gzip.decompress(path.read_bytes()))
             if (version := stored.pop("format")) != FORMAT:
                 raise BadInput(f"{path}: has format {version!r}, but this release reads {FORMAT}")
-            columns = stored.pop("columns")
-            rows = [Row(**dict(zip(columns, row, strict=True))) for row in stored.pop("rows")]
-            return cls(rows, **stored)
+            run = cls(_rows(stored.pop("columns"), stored.pop("rows")), **stored)
+            if any(type(value) is not type(vars(cls())[key]) for key, value in stored.items()):
+                raise ValueError("a part has the wrong type")
+            if not {row.target for row in run.rows} <= run.targets.keys():
+                raise ValueError("a row's target is not described")
+            return run
         except BadInput:
             raise
-        except (
-            OSError,
-            EOFError,
-            zlib.error,
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-        ) as error:
+        except FileNotFoundError:
+            raise BadInput(f"{folder}: there is no saved run ({RUN_FILE}) there") from None
+        except _DAMAGE as error:
             raise BadInput(f"{path}: is not a saved run ({error})") from None
+
+
+def _rows(columns: list[str], stored: list[list[Any]]) -> list[Row]:
+    if columns != list(Row._fields[: len(columns)]):
+        raise ValueError("its columns are not ours")
+    rows = [Row(*row) for row in stored]
+    for row in rows[:: len(rows) // 1000 + 1]:
+        for value, wanted in zip(row, Row.__annotations__.values(), strict=True):
+            if not isinstance(value, wanted) and (type(value), wanted) != (int, float):
+                raise ValueError("a row has a value of the wrong type")
+    if not {row.verdict for row in rows} <= set(VERDICTS):
+        raise ValueError("a row has an unknown verdict")
+    return rows

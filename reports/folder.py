@@ -1,7 +1,11 @@
 """Writing a run's reports into a folder without harming what is there."""
 
+import gzip
 import os
 import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from conformance.errors import BadInput
@@ -14,7 +18,7 @@ _SIGNATURES = {
     PAGE: b'content="tensor-conformance',
     "results.csv": b"case,suite,",
     "discrepancies.csv": b"case,suite,",
-    RUN_FILE: b"\x1f\x8b",
+    RUN_FILE: b'"columns": ["case", "suite",',
 }
 
 
@@ -24,39 +28,66 @@ def holds_report(folder: Path) -> bool:
 
 def check_usable(folder: Path) -> None:
     """Fails before the run, not after it."""
+    with _writing("--out", folder):
+        _try_creating_in(folder)
+        for name in _SIGNATURES:
+            if (folder / name).exists() and not _is_ours(folder / name):
+                raise BadInput(
+                    f"--out {folder}: its {name} is not one of ours; "
+                    "move it or choose another folder"
+                )
+
+
+def check_writable(option: str, path: Path) -> None:
+    with _writing(option, path):
+        if path.is_dir() or path.is_file():
+            path.open("ab").close()
+        elif not path.exists():
+            _try_creating_in(path.parent)
+
+
+def write_file(option: str, path: Path, content: bytes) -> None:
+    with _writing(option, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+@contextmanager
+def _writing(option: str, path: Path) -> Iterator[None]:
     try:
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        tempfile.TemporaryFile(dir=existing).close()
-        for name, signature in _SIGNATURES.items():
-            if (folder / name).exists() and not (folder / RUN_FILE).exists():
-                with (folder / name).open("rb") as file:
-                    if signature not in file.read(500):
-                        raise BadInput(
-                            f"--out {folder}: its {name} is not one of ours; move it or choose another folder"
-                        )
+        yield
     except OSError as error:
-        raise BadInput(f"--out {folder}: cannot be written: {error.strerror}") from None
+        raise BadInput(f"{option} {path}: cannot be written: {error.strerror}") from None
+
+
+def _try_creating_in(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    tempfile.TemporaryFile(dir=existing).close()
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with gzip.open(path) if path.name == RUN_FILE else path.open("rb") as file:
+            return _SIGNATURES[path.name] in file.read(500)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return False
 
 
 def write(run: Run, folder: Path) -> Path:
     """Every file is complete before any is replaced. Returns the page's path."""
     from conformance.reports import page, tables
-    from conformance.results import DISCREPANCIES
 
     rows = tables.frame(run)
     files = {
         RUN_FILE: run.to_bytes(),
-        "results.csv": tables.to_csv(rows, run),
-        "discrepancies.csv": tables.to_csv(rows[rows["verdict"].isin(DISCREPANCIES)], run),
+        **tables.csv_files(rows, run),
         PAGE: page.render(rows, run).encode(errors="replace"),
     }
-    try:
+    with _writing("--out", folder):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
             for name, content in files.items():
                 Path(staging, name).write_bytes(content)
             for name in files:
                 os.replace(Path(staging, name), folder / name)
-    except OSError as error:
-        raise BadInput(f"--out {folder}: cannot be written: {error.strerror}") from None
     return folder / PAGE

@@ -2,12 +2,14 @@
 
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
-from conformance.results import VERDICTS, Exhibit, Row, Run
+from conformance.reports.changes import Comparison
+from conformance.reports.faults import Fault, faults
+from conformance.results import NOT_JUDGED, ROUTES, VERDICTS, Element, Exhibit, Row, Run
 
-_FAULTS_SHOWN = 10
+_SHOWN = 10
 
 
 def one_line(text: str, width: int = 240) -> str:
@@ -45,57 +47,71 @@ class Progress:
 
 
 def summary(run: Run) -> str:
-    lines = [*_scoreboard(run), *_new_faults(run)]
-    lines += [
-        f"fixed, so it can be removed: {one_line(entry)}" for entry in run.fixed[:_FAULTS_SHOWN]
+    table = scoreboard(run) if run.rows else []
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for name, *cells in table
     ]
-    if len(run.fixed) > _FAULTS_SHOWN:
-        lines.append(f"… and {len(run.fixed) - _FAULTS_SHOWN} more fixed entries")
+    new = faults(row for row in run.rows if row.is_new)
+    lines += first_few([_describe(fault) for fault in new], "new faults")
+    fixed = [f"fixed, so it can be removed: {one_line(entry)}" for entry in run.fixed]
+    return "\n".join([*lines, *first_few(fixed, "fixed entries"), headline(run)])
+
+
+def headline(run: Run) -> str:
     found = [row for row in run.rows if row.is_discrepancy]
     new = sum(not row.known for row in found)
     cases = len({row.case for row in run.rows})
     ending = "Interrupted after " if run.interrupted else ""
-    lines.append(f"{ending}{cases:,} cases: {new:,} new discrepancies, {len(found) - new:,} known.")
-    return "\n".join(lines)
+    return f"{ending}{cases:,} cases: {new:,} new discrepancies, {len(found) - new:,} known."
 
 
-def _scoreboard(run: Run) -> list[str]:
-    counts = Counter((row.target, row.verdict) for row in run.rows)
-    verdicts = [v for v in VERDICTS if any(verdict == v for _, verdict in counts)]
-    table = [["outputs", *verdicts]]
-    table += [
-        [one_line(target), *(f"{counts[target, v]:,}" for v in verdicts)] for target in run.targets
+def scoreboard(run: Run) -> list[list[str]]:
+    """A header, then a line for each target and route."""
+    counts = Counter((row.target, row.route, row.verdict) for row in run.rows)
+    verdicts = [v for v in VERDICTS if any(key[2] == v for key in counts)]
+    used = {key[:2] for key in counts}
+    return [["outputs", *verdicts]] + [
+        [
+            one_line(target) + ("" if route == "native" else f", {route}"),
+            *(f"{counts[target, route, v]:,}" for v in verdicts),
+        ]
+        for target in run.targets
+        for route in ROUTES
+        if (target, route) in used
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in table * bool(counts)
-    ]
 
 
-def _new_faults(run: Run) -> list[str]:
-    faults = defaultdict(list)
-    for row in run.rows:
-        if row.is_new:
-            faults[row.target, row.op, row.kind, row.verdict, row.cause].append(row)
-    ranked = sorted(faults.values(), key=lambda rows: not any(row.ordinary for row in rows))
-    lines = []
-    for rows in ranked[:_FAULTS_SHOWN]:
-        row = next((row for row in rows if row.ordinary), rows[0])
-        more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
-        lines.append(
-            one_line(
-                f"{row.target}: {row.op} {row.kind} is {_verdict(row)} in {row.case} ({row.output}){more}"
-            )
-        )
-        lines.append(f"    {one_line(row.detail)}")
-    if len(ranked) > _FAULTS_SHOWN:
-        lines.append(f"… and {len(ranked) - _FAULTS_SHOWN} more new faults")
-    return lines
+def first_few(items: Sequence[str], what: str, most: int = _SHOWN) -> list[str]:
+    return [*items[:most], *[f"… and {len(items) - most:,} more {what}"] * (len(items) > most)]
 
 
-def _verdict(row: Row) -> str:
-    return f"{row.verdict} ({row.cause})" if row.cause else row.verdict
+def _describe(fault: Fault) -> str:
+    row = fault.example
+    what = f"{row.target}: {one_line(row.op, 60)} {row.kind} is {row.outcome}"
+    return _with_example(what, row, len(fault.rows))
+
+
+def _with_example(what: str, row: Row, count: int) -> str:
+    more = f" and {count - 1:,} more" if count > 1 else ""
+    line = one_line(f"{what} in {row.case} ({row.output}){more}", 300)
+    return f"{line}\n    {one_line(row.detail)}" if row.detail else line
+
+
+def changes(comparison: Comparison, *, everything: bool) -> str:
+    lines = [one_line(note) for note in comparison.notes]
+    for heading, groups in comparison.groups():
+        lines += ["", f"{heading.capitalize()} ({sum(map(len, groups)):,})"]
+        described = []
+        for group in [[x] for group in groups for x in group] if everything else groups:
+            change = group[0]
+            row = change.row if change.new else change.row._replace(detail="")
+            known = ", a known fault," * (row.known and change.new is not None)
+            what = f"  {row.target}: {one_line(row.op, 60)} {row.kind}: {change.step}{known}"
+            described.append(_with_example(what, row, len(group)))
+        lines += described if everything else first_few(described, "(--all lists them)", 20)
+    return "\n".join([*lines, "", comparison.headline])
 
 
 def why_not_judged(run: Run) -> str:
@@ -105,14 +121,34 @@ def why_not_judged(run: Run) -> str:
     return "; ".join(f"{count} {one_line(reason)}" for reason, count in reasons.most_common(3))
 
 
-def explain(rows: Sequence[Row], exhibit: Exhibit) -> str:
+def why_skipped(rows: Sequence[Row]) -> str:
+    """Why one case on one target does not count as passing, if it does not."""
+    if failing := next((row for row in rows if row.is_discrepancy), None):
+        label = "known" if failing.known else "as before"
+        return one_line(f"{label}: {failing.outcome}: {failing.reason or failing.detail}")
+    if all(row.verdict in NOT_JUDGED for row in rows):
+        return one_line(f"{rows[0].verdict}: {rows[0].detail}")
+    return ""
+
+
+def explain(rows: Sequence[Row], exhibit: Exhibit | None) -> str:
     """One case's discrepancies on one target, in under twenty lines."""
-    sections = (
-        ([f"{row.output} is {_verdict(row)} on {row.target}: {row.detail}" for row in rows], 4),
-        ([f"    {line}" for line in exhibit["program"].splitlines()], 7),
-        ([f"    {name} = {values}" for name, values in exhibit["inputs"].items()], 4),
-    )
-    lines = [
-        line for all_, most in sections for line in all_[:most] + ["    …"] * (len(all_) > most)
-    ]
+    first = rows[0]
+    found = [f"{row.output} is {row.outcome} on {row.target}: {row.detail}" for row in rows]
+    lines = first_few(found, "outputs", 3)
+    if exhibit:
+        worst = exhibit["worst"].get(first.target, {}).get(first.output, [])
+        lines += [f"    {element_line(first.output, element)}" for element in worst[:3]]
+        program = exhibit["program"].splitlines()
+        inputs = [one_line(f"{name} = {text}", 140) for name, text in exhibit["inputs"].items()]
+        shown = first_few(program, "lines", 5) + first_few(inputs, "inputs", 3)
+        lines += [f"  {line}" for line in shown]
     return "\n".join(one_line(line, 400) for line in lines)
+
+
+def element_line(output: str, element: Element) -> str:
+    given = ", ".join(f"{name} = {x}" for name, x in element["inputs"].items())
+    return (
+        f"{output}{element['index'] or ''}: got {element['got']}, "
+        f"expected {element['expected']} ± {element['bound']}{given and f' where {given}'}"
+    )

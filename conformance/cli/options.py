@@ -88,3 +88,16 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     add_repeatable(
         parser, "--known", "known discrepancies, besides the adapters' own", "FILE", type=Path
     )
+    parser.add_argument(
+        "--update-known",
+        type=Path,
+        metavar="FILE",
+        help="record today's discrepancies in this file, and drop its fixed entries",
+    )
+    parser.add_argument("--strict", action="store_true", help="fail if a known entry is stale")
+    add_ci_files(parser)
+
+
+def add_ci_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--junit", "--junitxml", type=Path, metavar="FILE", help="write JUnit XML")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a Markdown summary")

@@ -16,7 +16,10 @@ _ORDINARY_SIZE = 1e3
 
 
 def exhibit(
-    case: Case, contents: Contents, findings: Mapping[str, Mapping[str, Finding]]
+    case: Case,
+    contents: Contents,
+    findings: Mapping[str, Mapping[str, Finding]],
+    outcomes: object = None,
 ) -> Exhibit:
     return Exhibit(
         program=textwrap.dedent(contents.text).strip(),

@@ -16,21 +16,18 @@ def add_parser(commands: shared.Commands) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from conformance.cli.conclusion import conclude
-    from conformance.known import Known, read_entries
-    from conformance.reports.folder import check_usable
+    from conformance.cli.conclusion import conclude, prepare
     from conformance.reports.terminal import Progress
     from conformance.runner.run import run_cases
     from conformance.runner.targets import resolve
     from conformance.suites.selection import select
 
     targets, notes = resolve(options.target, options.config)
-    known = Known(entry for path in options.known for entry in read_entries(path))
+    known = prepare(options)
     selection = shared.selection(options)
     cases = select(selection)
     if not cases:
         raise BadInput("no case is selected; `conformance list cases` shows what there is")
-    check_usable(options.out)
     for note in notes:
         print(note, file=sys.stderr)
     with Progress(len(cases)) as progress:
@@ -42,9 +39,4 @@ def execute(options: argparse.Namespace) -> int:
             jobs=options.jobs,
             on_case=progress.advance,
         )
-    if not run.interrupted:
-        run.fixed = [
-            entry.describe()
-            for entry in known.fixed(run.rows, whole_suites=not selection.is_filtered)
-        ]
-    return conclude(run, options.out)
+    return conclude(run, options, known, whole_suites=not selection.is_filtered)
