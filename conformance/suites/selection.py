@@ -73,9 +73,10 @@ def _generated(module: str, selection: Selection) -> Iterable[Case]:
 SUITES: dict[str, Callable[[Selection], Iterable[Case]]] = {
     "documented": partial(_stored, "documented"),
     "operators": partial(_generated, "operators"),
+    "graphs": partial(_generated, "graphs"),
     "onnx": partial(_generated, "onnx"),
 }
-DEFAULT_SUITES = ("documented", "operators")
+DEFAULT_SUITES = ("documented", "operators", "graphs")
 
 
 def select(selection: Selection) -> list[Case]:
