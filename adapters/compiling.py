@@ -1,5 +1,6 @@
 """Running a whole program as one function that the framework traces and compiles."""
 
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -33,17 +34,16 @@ class CompilingAdapter(Adapter):
 
     def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         used = {x for node in program.nodes for x in node.inputs}.union(program.outputs.values())
-        given = {x: inputs[name] for name, x in program.inputs.items() if x in used}
-        fixed = {
-            x: given.pop(x) for x in map(program.inputs.__getitem__, program.constants) if x in used
-        }
+        fixed = {x: inputs[name] for name, x in program.inputs.items() if name in program.constants}
+        given = {x: inputs[name] for name, x in program.inputs.items() if x in used - fixed.keys()}
 
         def function(*tensors: Any) -> list[Any]:
             values = {x: self.to_native(array) for x, array in fixed.items()}
             values.update(zip(given, tensors, strict=True))
             return _Tracing(self, has_scan=True).outputs(program, values)
 
-        key = (program.nodes, *program.outputs.values(), *(x.tobytes() for x in fixed.values()))
+        # By content, as each batch of cases arrives with its own copy of a program.
+        key = (pickle.dumps(program), *(x.tobytes() for x in fixed.values()))
         if key not in self._functions:
             if len(self._functions) == _KEPT:
                 del self._functions[next(iter(self._functions))]
