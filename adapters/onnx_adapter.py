@@ -56,16 +56,23 @@ class OnnxAdapter(Adapter):
         constants = {name: inputs[name] for name in program.constants}
         return self._source(program, constants) if constants else self._lowered(program)
 
-    def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+    def arguments_for(self, program: Program, inputs: Mapping[str, Array]) -> dict[str, Any]:
+        """Plain data for a standalone script: the model, its feeds and the outputs to fetch."""
         source = self.source_for(program, inputs)
-        load = self._kept if len(source.model) <= _LARGEST_KEPT_BYTES else self._load
-        found = load(source.model)
+        return {
+            "model": source.model,
+            "feeds": {theirs: inputs[ours] for ours, theirs in source.inputs.items()},
+            "outputs": [source.outputs[name] for name in program.outputs],
+        }
+
+    def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        model, feeds, outputs = self.arguments_for(program, inputs).values()
+        found = self._kept(model) if len(model) <= _LARGEST_KEPT_BYTES else self._load(model)
         if isinstance(found, str):
             raise Unsupported(found)
         loaded, order = found
-        feeds = {theirs: inputs[ours] for ours, theirs in source.inputs.items()}
         results = dict(zip(order, self.run_model(loaded, feeds), strict=True))
-        return {name: results[source.outputs[name]] for name in program.outputs}
+        return {ours: results[y] for ours, y in zip(program.outputs, outputs, strict=True)}
 
     def _source(self, program: Program, constants: Mapping[str, Array]) -> OnnxSource:
         model = self.model_for(program, constants)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -44,6 +45,7 @@ class Graph:
         self, proto: onnx.GraphProto, table: Table, opset: int, numbers: Iterator[int]
     ) -> None:
         self.proto, self.opset = proto, opset
+        self.values: dict[str, Value] = {}  # those that stand for a value of the program
         self._table, self._numbers = table, numbers
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
@@ -72,21 +74,37 @@ class Graph:
             name=name,
             dims=array.shape,
             data_type=ELEMENT_TYPES[name_of(array)],
-            raw_data=array.tobytes(),
+            raw_data=array.tobytes() or None,  # OpenVINO reads empty data as a scalar
         )
         return name
 
+    def splice(self, other: onnx.GraphProto, inputs: Mapping[str, str]) -> Mapping[str, str]:
+        """Adds a graph that has no subgraphs, and gives the new name of each of its values."""
+        names = defaultdict(self._name, {"": "", **inputs})
+        for constant in other.initializer:
+            self.proto.initializer.append(constant)
+            self.proto.initializer[-1].name = names[constant.name]
+        for node in other.node:
+            self.proto.node.add(
+                op_type=node.op_type,
+                domain=node.domain,
+                attribute=node.attribute,
+                input=[names[x] for x in node.input],
+                output=[names[y] for y in node.output],
+            )
+        return dict(names)
+
+    def _typed(self, names: Sequence[str], likes: Iterable[Var]) -> dict[Var, Value]:
+        found = {x: Value.of(name, x) for name, x in zip(names, likes, strict=True)}
+        self.values.update((value, value) for value in found.values())
+        return found
+
     def emit(self, program: Program, inputs: Sequence[str]) -> list[str]:
         """Adds the program's nodes, and gives the names of its outputs."""
-        values = {
-            x: Value.of(name, x) for name, x in zip(inputs, program.inputs.values(), strict=True)
-        }
+        values = self._typed(inputs, program.inputs.values())
         for node in program.nodes:
             names = self._lowered(node, [values[x] for x in node.inputs])
-            names = [names] if isinstance(names, str) else names
-            values.update(
-                (y, Value.of(name, y)) for name, y in zip(names, node.outputs, strict=True)
-            )
+            values.update(self._typed([names] if isinstance(names, str) else names, node.outputs))
         return [values[y] for y in program.outputs.values()]
 
     def _lowered(self, node: Node, operands: list[Value]) -> Any:
@@ -144,14 +162,19 @@ def output_name(name: str) -> str:
     return f"out.{name}"
 
 
-def to_model(
-    program: Program, constants: Mapping[str, Array], table: Table, opset: int
-) -> onnx.ModelProto:
-    """Its outputs are the program's, in order. Inputs that nothing uses are left out."""
+def empty_model(opset: int) -> onnx.ModelProto:
     model = onnx.ModelProto()
     model.opset_import.add(domain="", version=opset)
     model.ir_version = onnx.helper.find_min_ir_version_for(list(model.opset_import))
     model.graph.name = "case"
+    return model
+
+
+def to_model(
+    program: Program, constants: Mapping[str, Array], table: Table, opset: int
+) -> onnx.ModelProto:
+    """Its outputs are the program's, in order. Inputs that nothing uses are left out."""
+    model = empty_model(opset)
     graph = Graph(model.graph, table, opset, count())
     used = {x for node in program.nodes for x in node.inputs}.union(program.outputs.values())
     for name, x in program.inputs.items():

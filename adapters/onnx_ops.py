@@ -436,6 +436,8 @@ _SINCE = {
     "silu": 24,
     "cumulative_prod": 26,
 }
+# Before this, ONNX did not say that a window which starts in the end padding is dropped.
+_CEIL_MODE_SINCE = 22
 
 
 def ops_in(opset: int) -> Table:
@@ -444,5 +446,8 @@ def ops_in(opset: int) -> Table:
 
 def opset_for(program: Program, newest: int) -> int:
     """No newer than the program needs, since runtimes register kernels for new versions late."""
-    needed = (_SINCE.get(node.op, OLDEST_OPSET) for node in program.walk())
+    needed = (
+        _CEIL_MODE_SINCE if node.attrs.get("ceil_mode") else _SINCE.get(node.op, OLDEST_OPSET)
+        for node in program.walk()
+    )
     return min(max(USUAL_OPSET, max(needed, default=0)), newest)

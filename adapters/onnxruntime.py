@@ -2,20 +2,26 @@
 
 import ctypes
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime as ort
 
 from conformance.adapters.onnx_adapter import OnnxAdapter
-from conformance.adapters.support import known_file
+from conformance.adapters.support import known_file, needs
 from conformance.dtypes import Array
 from conformance.errors import BadInput, Unsupported
+from conformance.program import Program
 
 # NumPy does not have these itself, so `run` neither takes nor gives them.
-_FOREIGN = re.compile("bfloat16|float8")
+_FOREIGN = {
+    "tensor(bfloat16)": (ml_dtypes.bfloat16, 16),  # with ONNX's number for each
+    "tensor(float8e4m3fn)": (ml_dtypes.float8_e4m3fn, 17),
+    "tensor(float8e5m2)": (ml_dtypes.float8_e5m2, 19),
+}
 
 _NO_KERNEL = re.compile(
     r"Could not find an implementation for (\w+)|Failed to find kernel for ([\w.]+)"
@@ -48,29 +54,37 @@ class OnnxRuntime(OnnxAdapter):
     def load_model(self, model: onnx.ModelProto) -> Any:
         providers, optimise = self.options["providers"], self.options["optimise"]
         try:
-            return _session(model, providers, optimise=optimise)
+            return _session(model.SerializeToString(), providers, optimise=optimise)
         except Exception as error:
-            why = _why_declined(error)
+            why = why_declined(error)
             if why is None:
                 raise
             if optimise and not any(f" {node.op_type} " in why for node in model.graph.node):
                 try:
-                    _session(model, providers, optimise=False)
+                    _session(model.SerializeToString(), providers, optimise=False)
                 except Exception:
                     raise Unsupported(why) from None
                 raise  # its optimiser made a node that it cannot run
             raise Unsupported(why) from None
 
     def run_model(self, loaded: Any, feeds: dict[str, Array]) -> list[Array]:
+        needs(
+            hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type")
+            or not any(x.type in _FOREIGN for x in loaded.get_inputs()),
+            "bfloat16 or float8 inputs in this version's Python interface",
+        )
         try:
-            if any(_FOREIGN.search(x.type) for x in (*loaded.get_inputs(), *loaded.get_outputs())):
-                given = {name: _to_value(x) for name, x in feeds.items()}
-                return [_from_value(y) for y in loaded.run_with_ort_values(None, given)]
-            return list(loaded.run(None, feeds))
+            return _run(loaded, feeds, None)
         except Exception as error:
-            if why := _why_declined(error):
+            if why := why_declined(error):
                 raise Unsupported(why) from None
             raise
+
+    def standalone(
+        self, program: Program, inputs: Mapping[str, Array]
+    ) -> tuple[Callable[..., list[Array]], dict[str, Any]]:
+        settings = {key: self.options[key] for key in ("providers", "optimise")}
+        return run_once, {**self.arguments_for(program, inputs), **settings}
 
 
 class OnnxRuntimeUnoptimised(OnnxRuntime):
@@ -79,17 +93,23 @@ class OnnxRuntimeUnoptimised(OnnxRuntime):
     known = known_file("onnxruntime-noopt")
 
 
-def _session(model: onnx.ModelProto, providers: list[str], *, optimise: bool) -> Any:
+def run_once(
+    model: bytes, feeds: dict[str, Array], outputs: list[str], providers: list[str], optimise: bool
+) -> list[Array]:
+    return _run(_session(model, providers, optimise=optimise), feeds, outputs)
+
+
+def _session(model: bytes, providers: list[str], *, optimise: bool) -> Any:
     settings = ort.SessionOptions()
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1
     settings.enable_cpu_mem_arena = False
     settings.log_severity_level = 4
     if not optimise:
         settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return ort.InferenceSession(model.SerializeToString(), settings, providers, enable_fallback=0)
+    return ort.InferenceSession(model, settings, providers, enable_fallback=0)
 
 
-def _why_declined(error: Exception) -> str | None:
+def why_declined(error: Exception) -> str | None:
     text = str(error)
     if found := _NO_KERNEL.search(text):
         return f"no {found[1] or found[2]} kernel for this dtype"
@@ -100,15 +120,25 @@ def _why_declined(error: Exception) -> str | None:
     return text.partition("NOT_IMPLEMENTED : ")[2] or None
 
 
+def _run(session: Any, feeds: dict[str, Array], outputs: list[str] | None) -> list[Array]:
+    if not any(x.type in _FOREIGN for x in (*session.get_inputs(), *session.get_outputs())):
+        return list(session.run(outputs, feeds))
+    values = {name: _to_value(x) for name, x in feeds.items()}
+    return [_from_value(y) for y in session.run_with_ort_values(outputs, values)]
+
+
 def _to_value(array: Array) -> Any:
-    if not _FOREIGN.search(array.dtype.name):
-        return ort.OrtValue.ortvalue_from_numpy(array)
-    bits = array.view(f"uint{8 * array.itemsize}")
-    element_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, element_type)
+    for dtype, number in _FOREIGN.values():
+        if array.dtype == dtype:
+            bits = array.view(f"uint{8 * array.itemsize}")
+            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, number)
+    return ort.OrtValue.ortvalue_from_numpy(array)
 
 
 def _from_value(value: Any) -> Array:
-    array = np.empty(value.shape(), onnx.helper.tensor_dtype_to_np_dtype(value.element_type()))
-    ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    if value.data_type() not in _FOREIGN:
+        return np.array(value.numpy())
+    array = np.empty(value.shape(), _FOREIGN[value.data_type()][0])
+    if array.size:
+        ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
     return array
