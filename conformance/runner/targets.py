@@ -1,5 +1,6 @@
 """Turning the names of targets into what a worker needs to start."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from conformance import tomlfile
 from conformance.adapter.registry import REFERENCE, Location, available
-from conformance.adapters.catalogue import install_hint
+from conformance.adapters.catalogue import environment_hint, install_hint
 from conformance.errors import BadInput, unknown
 from conformance.tomlfile import checked, within
 
@@ -56,19 +57,31 @@ def _locate(adapter: str, folder: Path, other_names: Sequence[str]) -> Location:
     return available()[adapter]
 
 
+def obstacle(target: Target) -> str:
+    """What keeps a target from starting, and what to do, if that shows without starting it."""
+    adapter = next((name for name, at in available().items() if at == target.location), "")
+    if target.python:
+        if shutil.which(target.python):
+            return ""
+        hint = environment_hint(adapter)
+        return f"there is no interpreter {target.python}" + f"; {hint}" * bool(hint)
+    return install_hint(adapter, target.location.home) if target.location else ""
+
+
 def resolve(names: Sequence[str], config: Path | None = None) -> tuple[list[Target], list[str]]:
     """The targets, and a note for each default one that is left out as not installed."""
     own = {REFERENCE: Target(REFERENCE), **configured(config)}
     targets, notes = [], []
     for name in dict.fromkeys(names or DEFAULT_TARGETS):
-        if name in own:
-            targets.append(own[name])
-            continue
-        location = _locate(name, Path(), list(own))
-        if hint := install_hint(name, location.home):
-            if names:
-                raise BadInput(f"target {name} is not installed; {hint}")
-            notes.append(f"{name} is left out, as it is not installed; {hint}")
+        target = own.get(name) or Target(
+            "" if ":" in name else name, _locate(name, Path(), list(own))
+        )
+        if not (why := obstacle(target)):
+            targets.append(target)
+        elif name in own:
+            raise BadInput(f"target {name} cannot start: {why}")
+        elif names:
+            raise BadInput(f"target {name} is not installed; {why}")
         else:
-            targets.append(Target("" if ":" in name else name, location))
+            notes.append(f"{name} is left out, as it is not installed; {why}")
     return targets, notes

@@ -24,31 +24,28 @@ def execute(options: argparse.Namespace) -> int:
     lines = list(options.lines(options))
     width = max((len(name) for name, _ in lines), default=0)
     for name, details in lines:
-        print(f"{name:{width}}  {details}")
+        print(f"{name:{width}}  {details.splitlines()[0]}")
+    for name, details in lines:  # after the list, so that it keeps to one name a line
+        if more := details.partition("\n")[2]:
+            print(f"{name} is set up like this:\n{more}")
     return 0
 
 
 def _targets(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     from conformance.adapter.registry import REFERENCE, available
-    from conformance.adapters.catalogue import install_hint
-    from conformance.runner.targets import DEFAULT_TARGETS, configured
+    from conformance.runner.targets import DEFAULT_TARGETS, Target, configured, obstacle
 
     own = configured(options.config)
     yield REFERENCE, "usable, default: the built-in NumPy engine, held against published numbers"
     for name, location in sorted(available().items()):
         if name not in own:
-            hint = install_hint(name, location.home)
-            yield (
-                name,
-                f"not installed: {hint}"
-                if hint
-                else "usable" + ", default" * (name in DEFAULT_TARGETS),
-            )
+            why = obstacle(Target(name, location))
+            usable = "usable" + ", default" * (name in DEFAULT_TARGETS)
+            yield name, f"not installed: {why}" if why else usable
     for name, target in own.items():
-        yield (
-            name,
-            f"configured: {':'.join(target.location or ())} in {target.python or 'this interpreter'}",
-        )
+        why = obstacle(target)
+        place = f"{':'.join(target.location or ())} in {target.python or 'this interpreter'}"
+        yield name, f"configured, but cannot start: {why}" if why else f"configured: {place}"
 
 
 def _ops(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
