@@ -1,6 +1,6 @@
 """Cases as pytest items: one for each case and target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ from conformance.adapter.registry import REFERENCE
 from conformance.cli.options import DEFAULT_TIMEOUT
 from conformance.errors import BadInput
 from conformance.known import Known, read_entries
-from conformance.reports.terminal import explain, one_line
-from conformance.results import NOT_JUDGED, Exhibit, Row
+from conformance.reports.terminal import explain, why_skipped
+from conformance.results import Exhibit, Row
 from conformance.runner.checker import Checker
 from conformance.runner.run import add_shipped_entries
 from conformance.runner.targets import Target, resolve
@@ -99,16 +99,10 @@ class CaseItem(pytest.Item):
         except BadInput as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         self.user_properties += [(row.output, f"{row.verdict} {row.cause}".strip()) for row in rows]
-        if exhibit and any(row.is_new for row in rows):
-            pytest.fail(explain([row for row in rows if row.is_new], exhibit), pytrace=False)
-        if known := [row for row in rows if row.known]:
-            pytest.xfail(one_line(f"known: {known[0].verdict} {known[0].cause}: {known[0].reason}"))
-        if all(row.verdict in NOT_JUDGED for row in rows):
-            pytest.skip(_why_skipped(rows))
+        if new := [row for row in rows if row.is_new]:
+            pytest.fail(explain(new, exhibit), pytrace=False)
+        if why := why_skipped(rows):
+            (pytest.xfail if any(row.known for row in rows) else pytest.skip)(why)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
-
-
-def _why_skipped(rows: Sequence[Row]) -> str:
-    return one_line(f"{rows[0].verdict}: {rows[0].detail}")

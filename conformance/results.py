@@ -68,8 +68,8 @@ class Element(TypedDict):
 class Picture(TypedDict):
     """Thinned numbers to draw. A series is text, with spaces between its numbers.
 
-    `errors` has the series x, error, bound and outside; `heat` has a row of digits for each name;
-    `steps` has step and then one curve for each name.
+    `errors` has the series x, error, bound and outside; `heat` has rows of digits, named by where
+    they start; `steps` has the steps, unnamed, and then the curves.
     """
 
     kind: str
@@ -101,6 +101,7 @@ class Run:
     # Known entries that excused nothing here. Only all of a run's parts can say if one is fixed.
     unused: list[dict[str, Any]] = field(default_factory=list)
     conventions: dict[str, dict[str, str]] = field(default_factory=dict)  # choice and meaning
+    selectors: dict[str, list[str]] = field(default_factory=dict)  # options that name each target
 
     @property
     def gaps(self) -> list[str]:

@@ -29,6 +29,7 @@ def merge(parts: Parts) -> Run:
             merged.exhibits[case] = _joined(merged.exhibits.get(case), exhibit, run)
         merged.unused += run.unused
         merged.conventions.update(run.conventions)
+        merged.selectors.update(run.selectors)
     positions = _positions(parts)
     cases = sorted(by_case, key=lambda case: (case not in positions, positions.get(case, 0)))
     merged.rows = [

@@ -104,7 +104,8 @@ def changes(comparison: Comparison, *, everything: bool) -> str:
     for heading, groups in comparison.groups():
         lines += ["", f"{heading.capitalize()} ({sum(map(len, groups)):,})"]
         described = []
-        for group in [[x] for group in groups for x in group] if everything else groups:
+        singly = [[change] for alike in groups for change in alike]
+        for group in singly if everything else groups:
             change = group[0]
             row = change.row if change.new else change.row._replace(detail="")
             known = ", a known fault," * (row.known and change.new is not None)

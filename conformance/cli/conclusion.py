@@ -48,6 +48,7 @@ def conclude(
     if not run.interrupted:
         run.fixed = [entry.describe() for entry in known.fixed(run.rows, whole_suites=whole)]
     _describe_conventions(run)
+    _remember_selectors(run, options)
     # A run that judged nothing has failed, and must not replace one that did.
     keep = judged or (run.rows and not folder.holds_report(options.out))
     page = folder.write(run, options.out) if keep else None
@@ -91,6 +92,17 @@ def _describe_conventions(run: Run) -> None:
         choices = {name: c.name for c in CHOICES.values() for name in c.conventions}
         for name in sorted(names):
             run.conventions[name] = {"choice": choices.get(name, name), "meaning": meaning(name)}
+
+
+def _remember_selectors(run: Run, options: argparse.Namespace) -> None:
+    """The options that name each target again, for the commands that the page shows."""
+    given = list(dict.fromkeys(getattr(options, "target", ())))
+    # A target given as file.py:Class goes by the name that its adapter gave.
+    located = [name for name in run.targets if name not in given]
+    specs = dict(zip(located, (spec for spec in given if ":" in spec), strict=False))
+    config = ["--config", str(options.config)] if getattr(options, "config", None) else []
+    for name in run.targets:
+        run.selectors.setdefault(name, ["--target", specs.get(name, name), *config])
 
 
 def _write_ci_files(run: Run, options: argparse.Namespace) -> None:
