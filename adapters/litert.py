@@ -11,7 +11,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from conformance.adapter.base import Adapter
 from conformance.adapters.litert_graph import to_flatbuffer
-from conformance.adapters.litert_ops import OPS
+from conformance.adapters.litert_ops import FORMS, OPS
 from conformance.adapters.support import known_file
 from conformance.dtypes import Array
 from conformance.errors import Unsupported, unknown
@@ -22,12 +22,21 @@ _RESOLVERS = {
     "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
     "reference": "BUILTIN_REF",
 }
-_DECLINED = re.compile("NOTHING YET")
+# Each kernel has its own words for a dtype that it lacks.
+_NO_DTYPE = re.compile(
+    r"only (currently )?supports|supported currently|requires float|unknown \w+ (data )?type"
+    r"|unsupported (output )?data ?type|not support (input )?type|is_supported_type"
+    r"|type \S+ (is |are )?(currently )?(unsupported|not (currently )?supported)"
+    r"|type [=!]= kTfLite(Float|Int)",
+    re.IGNORECASE,
+)
+_KERNEL = re.compile(r"Node number \d+ \((\w+)\) failed")
 
 
 class LiteRt(Adapter):
     name = "litert"
     ops = OPS  # type: ignore[assignment]
+    native_forms = FORMS
     options: Mapping[str, Any] = {"resolver": "xnnpack"}
     known = known_file("litert")
     float32_attributes = True
@@ -55,9 +64,18 @@ class LiteRt(Adapter):
         try:
             return dict(zip(program.outputs, function(**arguments), strict=True))
         except (RuntimeError, ValueError) as error:
-            if _DECLINED.search(str(error)):
-                raise Unsupported(str(error)) from None
+            if why := _why_declined(str(error), inputs):
+                raise Unsupported(why) from None
             raise
+
+
+def _why_declined(message: str, inputs: Mapping[str, Array]) -> str | None:
+    if _NO_DTYPE.search(message) and (kernel := _KERNEL.search(message)):
+        return f"no {kernel[1]} kernel for this dtype"
+    if "Got value of type NOTYPE" in message:
+        return "no such dtype in its Python interface"
+    negative = any(x.dtype == np.int64 and (x < 0).any() for x in inputs.values())
+    return "no negative indices" if negative and "index out of bounds" in message else None
 
 
 def interpret(model: bytes, feeds: Sequence[Array], resolver: str) -> list[Array]:

@@ -12,6 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from conformance.adapters.support import needs
 from conformance.dtypes import Array, name_of
+from conformance.errors import Unsupported
 from conformance.program import DYNAMIC, Node, Program, Shape, Var, constant_array
 
 # A builtin operator's name, or a function called as f(graph, *operands, **attributes).
@@ -52,6 +53,13 @@ _OPTIONS = {
     "SUM": "Reducer",
     "TRANSPOSE_CONV": "TransposeConv",
     "WHILE": "While",
+}
+# These kernels read such integers as quantised reals, whose scale would here be 0.
+_QUANTISED = {
+    **dict.fromkeys(["ABS", "ADD", "MUL", "SQUARED_DIFFERENCE"], ("int8", "uint8")),
+    **dict.fromkeys(["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL"], ("int8", "uint8")),
+    **dict.fromkeys(["GREATER", "GREATER_EQUAL"], ("int8", "uint8")),
+    **dict.fromkeys(["DIV", "SUB", "SUM"], ("int8", "uint8", "int16")),
 }
 # An operator's versions share one kernel, so the first that is registered does for all.
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}
@@ -138,6 +146,8 @@ class Graph:
     ) -> Any:
         like = self.results[0] if like is None else like
         given = [x if x is None or isinstance(x, Value) else self.constant(x) for x in inputs]
+        for dtype in {x.dtype for x in given if x}.intersection(_QUANTISED.get(builtin, ())):
+            raise Unsupported(f"{builtin} would read {dtype} as quantised")
         outputs = [self._tensor(y) for y in ([like] if isinstance(like, Var) else like)]
         operator = _filled(
             schema.OperatorT(),

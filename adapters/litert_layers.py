@@ -119,9 +119,7 @@ def pool(
 def resize(
     g: Graph, x: Value, *, size: Any, mode: str, coordinates: str, rounding: str, **cubic: Any
 ) -> Any:
-    needs(mode != "cubic", "cubic resize")
     needs(x.ndim in (3, 4) and len(size) == x.ndim - 2, "resize of these axes")
-    needs(coordinates != "pytorch_half_pixel", "pytorch_half_pixel coordinates")
     own_rounding = "floor" if coordinates == "asymmetric" else "round_prefer_ceil"
     needs(mode == "linear" or rounding == own_rounding, "such rounding")
     kernel = g.RESIZE_BILINEAR if mode == "linear" else g.RESIZE_NEAREST_NEIGHBOR
@@ -141,5 +139,4 @@ def local_response_norm(g: Graph, x: Value, *, size: int, alpha: float, **others
 
 
 def blocks(builtin: str, g: Graph, x: Value, *, block: int, mode: str = "DCR") -> Any:
-    needs(mode == "DCR", "CRD order")
     return on_images(g, x, lambda image, y: getattr(g, builtin)(image, like=y, blockSize=block))

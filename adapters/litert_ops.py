@@ -33,9 +33,9 @@ def _on_last_axis(builtin: str, g: Graph, x: Value, *, axis: int, **options: Any
     return transposed(g, y, inverse(order))
 
 
-def _elu(g: Graph, x: Value, *, alpha: float) -> Any:
-    needs(alpha == 1, "such alpha")
-    return g.ELU(x)
+def _atan2(g: Graph, a: Value, b: Value) -> Any:
+    needs(a.shape == b.shape, "broadcasting in ATAN2")
+    return g.ATAN2(a, b)
 
 
 def _reduce(builtin: str, g: Graph, x: Value, *, axis: Any, keepdims: bool) -> Any:
@@ -100,7 +100,6 @@ def _slice(g: Graph, x: Value, **limits: Any) -> Any:
 
 
 def _pad(g: Graph, x: Value, *, widths: Any, mode: str, value: float) -> Any:
-    needs(mode in ("constant", "reflect"), f"{mode} padding")
     if mode == "reflect":
         return g.MIRROR_PAD(x, widths, mode=schema.MirrorPadMode.REFLECT)
     return g.PADV2(x, widths, narrow(np.array(value), x.dtype))
@@ -140,7 +139,7 @@ def _uniform(g: Graph, *, shape: Any, dtype: str, low: float, high: float) -> An
 OPS: Table = {
     "abs": "ABS",
     "add": "ADD",
-    "atan2": "ATAN2",
+    "atan2": _atan2,
     "bitwise_right_shift": "RIGHT_SHIFT",
     "bitwise_xor": "BITWISE_XOR",
     "ceil": "CEIL",
@@ -177,7 +176,7 @@ OPS: Table = {
     "tanh": "TANH",
     "whole_trunc_divide": "DIV",
     # Activations
-    "elu": _elu,
+    "elu": lambda g, x, alpha: g.ELU(x),
     "gelu": "GELU",
     "hardswish": "HARD_SWISH",
     "leaky_relu": "LEAKY_RELU",
@@ -240,4 +239,14 @@ OPS: Table = {
     "resize": layers.resize,
     # Random
     "uniform": _uniform,
+}
+
+FORMS = {
+    "depth_to_space": {"mode": ("DCR",)},
+    "elu": {"alpha": (1,)},
+    "pad": {"mode": ("constant", "reflect")},
+    "resize": {
+        "mode": ("nearest", "linear"),
+        "coordinates": ("asymmetric", "align_corners", "half_pixel"),
+    },
 }

@@ -8,7 +8,7 @@ import onnx
 
 from conformance.adapter.base import Adapter
 from conformance.adapters.onnx_graph import Table, input_name, output_name, to_model
-from conformance.adapters.onnx_ops import NEWEST_OPSET, OLDEST_OPSET, ops_in, opset_for
+from conformance.adapters.onnx_ops import FORMS, NEWEST_OPSET, OLDEST_OPSET, ops_in, opset_for
 from conformance.dtypes import Array
 from conformance.errors import BadInput, Unsupported
 from conformance.program import OnnxSource, Program, Var
@@ -22,6 +22,7 @@ class OnnxAdapter(Adapter):
 
     float32_attributes = True
     reads_onnx = True
+    native_forms = FORMS
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -37,6 +38,10 @@ class OnnxAdapter(Adapter):
     def load_model(self, model: onnx.ModelProto) -> Any:
         """Whatever `run_model` needs. Raises Unsupported where the runtime has no kernel."""
         raise NotImplementedError
+
+    def load_unoptimised(self, model: onnx.ModelProto) -> Any:
+        """Only a runtime that sets `optimises` needs this."""
+        return self.load_model(model)
 
     def run_model(self, loaded: Any, feeds: dict[str, Array]) -> list[Array]:
         """The model's outputs, in its order."""
@@ -67,7 +72,8 @@ class OnnxAdapter(Adapter):
 
     def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         model, feeds, outputs = self.arguments_for(program, inputs).values()
-        found = self._kept(model) if len(model) <= _LARGEST_KEPT_BYTES else self._load(model)
+        load = self._kept if len(model) <= _LARGEST_KEPT_BYTES else self._load
+        found = load(model, program.optimise)
         if isinstance(found, str):
             raise Unsupported(found)
         loaded, order = found
@@ -83,11 +89,12 @@ class OnnxAdapter(Adapter):
             {name: output_name(name) for name in program.outputs},
         )
 
-    def _load(self, serialised: bytes) -> tuple[Any, list[str]] | str:
+    def _load(self, serialised: bytes, optimise: bool) -> tuple[Any, list[str]] | str:
         """The loaded model and the names of its outputs, or why it is unsupported."""
         model = onnx.ModelProto.FromString(serialised)
+        load = self.load_model if optimise else self.load_unoptimised
         try:
-            return self.load_model(model), [y.name for y in model.graph.output]
+            return load(model), [y.name for y in model.graph.output]
         except Unsupported as why:
             return str(why)
 

@@ -1,7 +1,7 @@
 """ONNX's own operator for each of ours that it has."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,6 @@ def _reduce(op_type: str, g: Graph, x: Value, *, axis: Any, keepdims: bool) -> A
 
 
 def _norm(g: Graph, x: Value, *, ord: float, **attrs: Any) -> Any:
-    needs(ord in (1, 2), "norm of this order")
     return _reduce(f"ReduceL{ord:.0f}", g, x, **attrs)
 
 
@@ -254,12 +253,10 @@ def _sparse_cross_entropy(
     g: Graph,
     logits: Value,
     labels: Value,
-    weights: Value | None = None,
     *,
     axis: int,
     reduction: str,
 ) -> Any:
-    needs(weights is None, "weights for each example")
     others = [a for a in range(logits.ndim) if a != axis % logits.ndim]
     scores = g.Transpose(logits, perm=[*others, axis % logits.ndim])
     count = math.prod(labels.shape)
@@ -424,6 +421,11 @@ _OPS: Table = {
         shape,
         allowzero=1,
     ),
+}
+
+FORMS: Mapping[str, Mapping[str, tuple[Any, ...] | None]] = {
+    "sparse_softmax_cross_entropy": {"weights": None},  # ONNX's are for each class
+    "vector_norm": {"ord": (1, 2)},
 }
 
 OLDEST_OPSET, USUAL_OPSET, NEWEST_OPSET = 18, 21, 26

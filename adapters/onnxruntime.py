@@ -2,7 +2,8 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import ml_dtypes
@@ -27,6 +28,12 @@ _NO_KERNEL = re.compile(
     r"Could not find an implementation for (\w+)|Failed to find kernel for ([\w.]+)"
 )
 _NO_TYPE = re.compile(r"Type '(tensor\(\w+\))' of input parameter \(.*?\) of operator \((\w+)\)")
+_DECLINED = re.compile(
+    r"\w+ data type is not supported with \w+"
+    r"|The gradient builder has not been registered: \w+"
+    r"|GradientBuilder is not implemented for [^.]+"
+    r"|Cannot compute the partial derivative"
+)
 
 
 class OnnxRuntime(OnnxAdapter):
@@ -47,25 +54,27 @@ class OnnxRuntime(OnnxAdapter):
             )
         if not isinstance(self.options["optimise"], bool):
             raise BadInput("`optimise` must be true or false")
+        self.optimises = self.options["optimise"]
 
     def versions(self) -> Mapping[str, str]:
         return {"onnxruntime": ort.__version__, "onnx": onnx.__version__}
 
     def load_model(self, model: onnx.ModelProto) -> Any:
-        providers, optimise = self.options["providers"], self.options["optimise"]
+        if not self.optimises:
+            return self.load_unoptimised(model)
         try:
-            return _session(model.SerializeToString(), providers, optimise=optimise)
+            return _session(model.SerializeToString(), self.options["providers"], optimise=True)
         except Exception as error:
-            why = why_declined(error)
-            if why is None:
-                raise
-            if optimise and not any(f" {node.op_type} " in why for node in model.graph.node):
-                try:
-                    _session(model.SerializeToString(), providers, optimise=False)
-                except Exception:
-                    raise Unsupported(why) from None
-                raise  # its optimiser made a node that it cannot run
-            raise Unsupported(why) from None
+            why = _why_declined(error)
+            if why and any(f" {node.op_type} " in why for node in model.graph.node):
+                raise Unsupported(why) from None
+            if why:  # an error if its optimiser made a node that it cannot run
+                self.load_unoptimised(model)
+            raise
+
+    def load_unoptimised(self, model: onnx.ModelProto) -> Any:
+        with declining():
+            return _session(model.SerializeToString(), self.options["providers"], optimise=False)
 
     def run_model(self, loaded: Any, feeds: dict[str, Array]) -> list[Array]:
         needs(
@@ -73,12 +82,8 @@ class OnnxRuntime(OnnxAdapter):
             or not any(x.type in _FOREIGN for x in loaded.get_inputs()),
             "bfloat16 or float8 inputs in this version's Python interface",
         )
-        try:
+        with declining():
             return _run(loaded, feeds, None)
-        except Exception as error:
-            if why := why_declined(error):
-                raise Unsupported(why) from None
-            raise
 
     def standalone(
         self, program: Program, inputs: Mapping[str, Array]
@@ -109,13 +114,24 @@ def _session(model: bytes, providers: list[str], *, optimise: bool) -> Any:
     return ort.InferenceSession(model, settings, providers, enable_fallback=0)
 
 
-def why_declined(error: Exception) -> str | None:
+@contextmanager
+def declining() -> Iterator[None]:
+    """Turns the errors that mean a missing kernel or gradient into Unsupported."""
+    try:
+        yield
+    except Exception as error:
+        if why := _why_declined(error):
+            raise Unsupported(why) from None
+        raise
+
+
+def _why_declined(error: Exception) -> str | None:
     text = str(error)
     if found := _NO_KERNEL.search(text):
         return f"no {found[1] or found[2]} kernel for this dtype"
     if found := _NO_TYPE.search(text):
         return f"no {found[2]} for {found[1]} in ONNX"
-    if found := re.search(r"\w+ data type is not supported with \w+", text):
+    if found := _DECLINED.search(text):
         return found[0]
     return text.partition("NOT_IMPLEMENTED : ")[2] or None
 

@@ -1,7 +1,6 @@
 """ONNX Runtime's training build, whose own gradient graphs take the place of `grad` nodes."""
 
 import random
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,20 +11,15 @@ from onnxruntime.capi import _pybind_state as native
 
 from conformance.adapters.onnx_graph import Graph, Table, Value, declare, empty_model, to_model
 from conformance.adapters.onnx_ops import opset_for
-from conformance.adapters.onnxruntime import OnnxRuntime, why_declined
+from conformance.adapters.onnxruntime import OnnxRuntime, declining
 from conformance.adapters.support import known_file
 from conformance.dtypes import FLOATS, NUMPY, Array
-from conformance.errors import BadInput, Unsupported
+from conformance.errors import BadInput
 from conformance.program import Node, Program
 from conformance.transforms.unroll import differentiates_a_loop, unroll
 
 _GRADIENT_DOMAIN = "com.microsoft"
 _STOP = "stop_gradient"  # ONNX has no such operator, so this marks an Identity
-_NO_GRADIENT = re.compile(
-    r"The gradient builder has not been registered: \w+"
-    r"|Cannot compute the partial derivative"
-    r"|GradientBuilder is not implemented for [^.]+"
-)
 
 
 class OnnxRuntimeTraining(OnnxRuntime):
@@ -107,14 +101,9 @@ def _gradients(g: Graph, y: Value, cotangent: Value, xs: Sequence[Value]) -> dic
     forward = _path(g, y, xs, active)
     given = {x.name: x.name for x in forward.graph.input}
     wanted = {str(x) for x in xs if x in given}
-    try:
+    with declining():
         builder = native.GradientGraphBuilder(forward.SerializeToString(), {str(y)}, wanted, "")
         builder.build()
-    except Exception as error:
-        found = _NO_GRADIENT.search(str(error))
-        if why := found[0] if found else why_declined(error):
-            raise Unsupported(why) from None
-        raise
     built = onnx.ModelProto.FromString(builder.get_model()).graph
     names = g.splice(built, {**given, f"{y}_grad": cotangent})
     return {x: names[f"{x}_grad"] for x in wanted}
