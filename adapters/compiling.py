@@ -18,7 +18,7 @@ _KEPT = 32
 class _Tracing(Interpreter):
     def outputs(self, program: Program, values: Values) -> list[Any]:
         self._run(program.nodes, values, program.nodes)
-        return [values[y] for y in program.outputs.values()]
+        return [None if y in self._absent else values[y] for y in program.outputs.values()]
 
 
 class CompilingAdapter(Adapter):
@@ -32,7 +32,7 @@ class CompilingAdapter(Adapter):
         """The function under the framework's compiler. It takes tensors and gives a list."""
         raise NotImplementedError
 
-    def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+    def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Any]:
         used = {x for node in program.nodes for x in node.inputs}.union(program.outputs.values())
         fixed = {x: inputs[name] for name, x in program.inputs.items() if name in program.constants}
         given = {x: inputs[name] for name, x in program.inputs.items() if x in used - fixed.keys()}
@@ -49,4 +49,5 @@ class CompilingAdapter(Adapter):
                 del self._functions[next(iter(self._functions))]
             self._functions[key] = self.compiled(function)
         results = self._functions[key](*map(self.to_native, given.values()))
-        return dict(zip(program.outputs, map(self.to_numpy, results), strict=True))
+        arrays = (y if y is None else self.to_numpy(y) for y in results)
+        return dict(zip(program.outputs, arrays, strict=True))

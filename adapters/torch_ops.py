@@ -25,8 +25,7 @@ _NEAREST = {
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(x: Any, *, axis: Any, keepdims: bool, **attrs: Any) -> Any:
         needs(axis != (), "reduction over no axes")  # torch would read that as all of them
-        dim = tuple(range(x.ndim)) if axis is None and x.ndim else axis
-        return function(x, dim=dim if x.ndim else 0, keepdim=keepdims, **attrs)
+        return function(x, dim=axes_of(x.ndim, axis) or 0, keepdim=keepdims, **attrs)
 
     return call
 
@@ -185,16 +184,9 @@ def _quantize(x: Any, scale: Any, zero_point: Any, *, axis: int) -> Any:
 
 
 def _loss(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(x: Any, labels: Any, weights: Any = None, *, reduction: str, **attrs: Any) -> Any:
-        needs(weights is None and reduction in _REDUCTIONS, "such weighting")
-        return function(x, labels, reduction=_REDUCTIONS[reduction], **attrs)
-
-    return call
-
-
-def _sigmoid_cross_entropy(x: Any, labels: Any, *, label_smoothing: float, reduction: str) -> Any:
-    needs(not label_smoothing, "label smoothing")
-    return functional.binary_cross_entropy_with_logits(x, labels, reduction=reduction)
+    return lambda x, labels, reduction, **attrs: function(
+        x, labels, reduction=_REDUCTIONS[reduction], **attrs
+    )
 
 
 def _cross_entropy(logits: Any, labels: Any, *, axis: int, **attrs: Any) -> Any:
@@ -382,7 +374,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "absolute_difference": _loss(functional.l1_loss),
     "huber_loss": _loss(functional.huber_loss),
     "mean_squared_error": _loss(functional.mse_loss),
-    "sigmoid_cross_entropy": _loss(_sigmoid_cross_entropy),
+    "sigmoid_cross_entropy": lambda x, labels, label_smoothing, reduction: (
+        functional.binary_cross_entropy_with_logits(x, labels, reduction=_REDUCTIONS[reduction])
+    ),
     "softmax_cross_entropy": _loss(_cross_entropy),
     "sparse_softmax_cross_entropy": _loss(_cross_entropy),
 }
