@@ -1,1 +1,1 @@
-"""ONNX in and out: judging models, and exporting cases as ONNX test folders."""
+"""ONNX in and out: judging a user's model, and cases as folders for runtimes in other languages."""

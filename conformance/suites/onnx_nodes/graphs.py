@@ -92,6 +92,10 @@ class Reader:
         functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         return cls(_versions(model.opset_import), functions)
 
+    def schema(self, node: onnx.NodeProto) -> Any:
+        domain = domain_of(node.domain)
+        return _schema(node.op_type, self.opsets.get(domain, 0), domain)
+
     def trace(self, nodes: Iterable[onnx.NodeProto], scope: Scope) -> None:
         """Adds what the nodes compute to the scope."""
         expressible(self.depth < _DEEPEST, "functions nested so deeply")
@@ -116,8 +120,7 @@ class Reader:
             return self._call(
                 local, operands, {**{a.name: a for a in local.attribute_proto}, **given}
             )
-        domain = domain_of(node.domain)
-        schema = _schema(node.op_type, self.opsets.get(domain, 0), domain)
+        domain, schema = domain_of(node.domain), self.schema(node)
         expressible(schema, f"{domain}.{node.op_type}".lstrip("."))
         given = {**_defaults(schema), **given}
         attrs = {name.lower(): attribute_value(a) for name, a in given.items()}
