@@ -22,6 +22,7 @@ _DECLINED = re.compile(
     r"|Value passed to parameter '\w+' has DataType \w+ not in list of allowed values"
     r"|(?:No gradient defined|gradient registry has no entry) for[^.]*"
     r"|Currently there is no way to take the second derivative of \w+"
+    r"|Current CPU implementations do not yet support [^.]*"
     r"|indices\[[\d,]*\] = -\d+ is not in"
 )
 

@@ -89,15 +89,15 @@ def _on_images(kernel: Callable[[Any], Any], x: Any) -> Any:
 
 
 def _named_padding(window: Window) -> str | None:
-    for name in ("valid", "same"):
-        spans = zip(window.image, window.size, window.dilations, strict=True)
-        if name == "same" or all(n > (size - 1) * step for n, size, step in spans):
-            if (
-                window_on(window.image, window.size, window.strides, name, window.dilations)
-                == window
-            ):
-                return name.upper()
-    return None
+    if not any(map(sum, window.pads)) and min(window.leftover) >= 0:
+        return "VALID"
+    same = window_on(window.image, window.size, window.strides, "same", window.dilations)
+    return "SAME" if same == window else None
+
+
+def _layout(image: Any) -> str:
+    """Always given, since some gradients raise when it is left to its default."""
+    return {3: "NWC", 4: "NHWC", 5: "NDHWC"}[len(image.shape)]
 
 
 def _filters(weight: Any) -> Any:
@@ -116,7 +116,12 @@ def _conv(x: Any, weight: Any, bias: Any = None, *, groups: int, **geometry: Any
     def kernel(image: Any) -> Any:
         image = image if padding else tf.pad(image, [(0, 0), *window.pads, (0, 0)])
         y = tf.nn.convolution(
-            image, _filters(weight), window.strides, padding or "VALID", dilations=window.dilations
+            image,
+            _filters(weight),
+            window.strides,
+            padding or "VALID",
+            _layout(image),
+            window.dilations,
         )
         return _biased(y, bias)
 
@@ -136,7 +141,7 @@ def _conv_transpose(
     return _on_images(
         lambda image: _biased(
             tf.nn.conv_transpose(
-                image, _filters(weight), shape, strides, padding, dilations=dilations
+                image, _filters(weight), shape, strides, padding, _layout(image), dilations
             ),
             bias,
         ),
@@ -159,10 +164,14 @@ def _pool(kind: str, x: Any, *, window: Any, count_padding: bool = False, **geom
     needs(padding == "VALID" or (padding and not count_padding), "such padding in pooling")
     if max(at.dilations) == 1:
         kernel = tf.nn.max_pool if kind == "MAX" else tf.nn.avg_pool
-        return _on_images(lambda image: kernel(image, list(at.size), list(at.strides), padding), x)
+        return _on_images(
+            lambda image: kernel(image, list(at.size), list(at.strides), padding, _layout(image)), x
+        )
     needs(max(at.strides) == 1 and padding == "VALID", "dilated pooling with strides or padding")
     return _on_images(
-        lambda image: tf.nn.pool(image, at.size, kind, at.strides, padding, dilations=at.dilations),
+        lambda image: tf.nn.pool(
+            image, at.size, kind, at.strides, padding, _layout(image), at.dilations
+        ),
         x,
     )
 
@@ -281,7 +290,8 @@ def _truth(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _top_k(x: Any, *, k: int, axis: int) -> Any:
-    results = tf.math.top_k(_axis_last(x, axis), k, index_type=tf.int64)
+    values, indices = tf.math.top_k(_axis_last(x, axis), k)
+    results = values, tf.cast(indices, tf.int64)
     return [y if axis == -1 else tnp.moveaxis(y, -1, axis) for y in results]
 
 

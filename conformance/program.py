@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,16 +71,26 @@ class Program:
     outputs: Mapping[str, Var]
     constants: frozenset[str] = frozenset()  # inputs that are known when compiling
     onnx: OnnxSource | None = None  # for an ONNX runtime to run in place of the nodes
+    optimise: bool = True  # false asks a graph runtime to run it as it is
 
     def walk(self) -> Iterator[Node]:
         """Every node, those inside loops included."""
         return walk(self.nodes)
 
-    def only(self, names: Iterable[str], keep: str = "") -> Program:
-        """The part that computes these outputs, and any node of the operator `keep`."""
+    def only(self, names: Iterable[str]) -> Program:
+        """The part that computes these outputs."""
         outputs = {name: self.outputs[name] for name in names}
-        nodes = upstream(self.nodes, outputs.values(), keep)
-        return Program(self.inputs, nodes, outputs, self.constants, self.onnx)
+        needed, nodes = set(outputs.values()), []
+        for node in reversed(self.nodes):
+            wanted = [n for n, y in enumerate(node.outputs) if y in needed]
+            if node.op == "grad" and 0 < len(wanted) < len(node.outputs):
+                # A framework may refuse the gradient of one operand and give the others.
+                operands = (*node.inputs[:2], *(node.inputs[2 + n] for n in wanted))
+                node = Node("grad", operands, {}, tuple(node.outputs[n] for n in wanted))
+            if wanted:
+                nodes.append(node)
+                needed.update(node.inputs)
+        return replace(self, nodes=tuple(reversed(nodes)), outputs=outputs)
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:
@@ -91,7 +101,7 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
 
 
 def upstream(nodes: Sequence[Node], ends: Iterable[Var], keep: str = "") -> tuple[Node, ...]:
-    """The nodes that `ends` depend on, in order."""
+    """The nodes that `ends` or any node of the operator `keep` depend on, in order."""
     needed = set(ends)
     found = []
     for node in reversed(nodes):

@@ -21,6 +21,9 @@ class Adapter:
     name: str = ""
     # By operator name. Tensors arrive by position, and attributes by keyword with defaults filled.
     ops: Mapping[str, Callable[..., Any]] = {}
+    # For operators that it has only in some forms: the values of an attribute that it takes, or
+    # None for an operand that it lacks. Other forms are composed.
+    native_forms: Mapping[str, Mapping[str, tuple[Any, ...] | None]] = {}
     # From `options` in conformance.toml, over these defaults. Reports record them.
     options: Mapping[str, Any] = {}
     # A file of this framework's known discrepancies.
@@ -31,6 +34,8 @@ class Adapter:
     own_gradients: bool = False
     # Whether an overridden `run` runs `program.onnx`, where a program was read from a model.
     reads_onnx: bool = False
+    # Whether it optimises graphs, and leaves one alone if `program.optimise` is false.
+    optimises: bool = False
 
     def __init__(self, **options: Any) -> None:
         self.options = {**self.options, **options}
@@ -68,7 +73,7 @@ class Adapter:
         """As `jax.lax.scan`, over tuples of tensors. Without it, loops unroll."""
         raise Unsupported("no loops")
 
-    def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+    def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Any]:
         """The program's outputs by name. Graph runtimes override this."""
         return Interpreter(self, has_scan=overrides(type(self), "scan")).run(program, inputs)
 

@@ -27,8 +27,9 @@ class Interpreter:
     def __init__(self, adapter: Adapter, *, has_scan: bool) -> None:
         self._adapter = adapter
         self._has_scan = has_scan
+        self._absent: set[Var] = set()  # gradients that came as None
 
-    def run(self, program: Program, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, program: Program, inputs: Mapping[str, Array]) -> dict[str, Array | None]:
         used = {x for node in program.nodes for x in node.inputs}.union(program.outputs.values())
         values = {
             x: self._adapter.to_native(inputs[name])
@@ -36,7 +37,10 @@ class Interpreter:
             if x in used
         }
         self._run(program.nodes, values, program.nodes)
-        return {name: self._to_numpy(values[y]) for name, y in program.outputs.items()}
+        return {
+            name: None if y in self._absent else self._to_numpy(values[y])
+            for name, y in program.outputs.items()
+        }
 
     def _to_numpy(self, value: Any) -> Array:
         if isinstance(value, _Steps):
@@ -133,6 +137,7 @@ class Interpreter:
             gradients = pullback(self._whole(values[cotangent]))
             if not isinstance(gradients, tuple | list) or len(gradients) != len(xs):
                 raise TypeError(f"the pullback must give a tuple of {len(xs)} gradients")
+        self._absent.update(y for y, g in zip(node.outputs, gradients, strict=True) if g is None)
         return [
             self._adapter.to_native(np.zeros(x.shape, NUMPY[x.dtype])) if g is None else g
             for g, x in zip(gradients, xs, strict=True)

@@ -22,10 +22,12 @@ def stored(step: Step, x: Ball) -> Ball:
     return x if x.stored else Ball(x.mid, x.rad, finite=x.finite, stored=True)
 
 
-def may_round(x: Ball, form: Format) -> Ball:
-    """Covers the value both as it is and rounded to `form`."""
+def may_round(x: Ball, form: Format, more: float = 0) -> Ball:
+    """Covers the value both as it is and rounded to `form`, with `more` roundoffs besides."""
     size = np.abs(x.mid) if x.rad is None else np.abs(x.mid) + x.rad
     error = form.spacing(size) / 2
+    if more:
+        error = error + more * np.maximum(form.unit * size, form.smallest / 2 * (size > 0))
     if x.rad is None or not x.rad.all():
         error = np.where(x.radius == 0, np.minimum(np.abs(form.round(x.mid) - x.mid), error), error)
     if not x.finite:

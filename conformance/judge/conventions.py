@@ -1,7 +1,8 @@
 """Finding the one set of conventions that best explains all of a case's outputs."""
 
 from conformance.bounds.ball import Arithmetic
-from conformance.judge.trial import FLUSH_TO_ZERO, HALF_INTERMEDIATES, Conventions, Trial
+from conformance.dtypes import HALVES
+from conformance.judge.trial import FLUSH_TO_ZERO, HALF_INTERMEDIATES, Conventions, Miss, Trial
 from conformance.ops.conventions import CHOICES, Choice
 from conformance.reference.engine import CONTRACT
 
@@ -38,7 +39,10 @@ def best_conventions(trial: Trial, arithmetic: Arithmetic = CONTRACT) -> Convent
     """The conventions, other than the reference's own, that leave the fewest elements outside."""
 
     def misses(conventions: Conventions) -> int:
-        return sum(int(mask.sum()) for mask in trial.outside(conventions, arithmetic).values())
+        # Lower orders weigh more, so that a faulty second gradient does not condemn the first.
+        masks = trial.outside(conventions, arithmetic).items()
+        orders = trial.truth.outline.gradients
+        return sum(int(mask.sum()) << 32 * max(2 - orders.get(name, 0), 0) for name, mask in masks)
 
     plain: Conventions = frozenset()
     if not misses(plain):
@@ -59,13 +63,13 @@ def best_conventions(trial: Trial, arithmetic: Arithmetic = CONTRACT) -> Convent
     return best
 
 
-def fits_in(trial: Trial, name: str, dtype: str) -> Conventions | None:
+def fits_in(miss: Miss, dtype: str) -> Conventions | None:
     """The conventions under which an output fits that dtype's arithmetic, if there are any."""
-    arithmetic = Arithmetic(computed_in=dtype)
-    if name not in trial.outside(frozenset(), arithmetic):
-        return frozenset()
-    conventions = best_conventions(trial, arithmetic)
-    return None if name in trial.outside(conventions, arithmetic) else conventions
+    arithmetic, conventions = Arithmetic(computed_in=dtype), miss.conventions
+    if miss.name in miss.trial.outside(conventions, arithmetic) and dtype not in HALVES:
+        # With everything outside at full precision, no convention could show itself there.
+        conventions = best_conventions(miss.trial, arithmetic)
+    return None if miss.name in miss.trial.outside(conventions, arithmetic) else conventions
 
 
 def followed(trial: Trial, conventions: Conventions, name: str) -> list[str]:

@@ -46,11 +46,6 @@ def singular(ball: Ball) -> Any:
     return ~np.isfinite(ball.mid) & (ball.radius == 0)
 
 
-def says_no_slope(ball: Ball, got: Array) -> Any:
-    """Formulas for one derivative differ there in giving NaN or infinity, but not in its sign."""
-    return singular(ball) & (np.isnan(got) | np.isinf(got) & np.isnan(ball.mid))
-
-
 def relative_errors(ball: Ball, got: Array) -> Array:
     """Each difference as a share of the expected value; infinite where only one is a number."""
     mid, value = ball.mid * 1.0, got * 1.0

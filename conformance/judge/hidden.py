@@ -5,7 +5,17 @@ from collections.abc import Mapping, Sequence
 from conformance.dtypes import Array, widen
 from conformance.ops import OPS
 from conformance.program import Program, Var, between
-from conformance.transforms.observe import draw_names, random_nodes
+from conformance.transforms.observe import HIDDEN, draw_names, random_nodes
+
+
+def hidden_results(program: Program, results: Mapping[str, Array]) -> dict[str, Array]:
+    """Those that were given, under their own names or as the visible output that they also are."""
+    by_value = {program.outputs[name]: x for name, x in results.items()}
+    return {
+        name: results.get(name, by_value[y])
+        for name, y in program.outputs.items()
+        if name.startswith(HIDDEN) and y in by_value
+    }
 
 
 def faulty_draws(

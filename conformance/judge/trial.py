@@ -12,13 +12,16 @@ from conformance.dtypes import FORMATS, HALVES, Array, widen
 from conformance.judge import elements
 from conformance.ops import OPS
 from conformance.program import Program, between, gradient_orders, upstream
-from conformance.reference.engine import CONTRACT, Anchors, Evaluation, evaluate
+from conformance.reference.engine import CONTRACT, Anchors, Evaluation, evaluate, in_primitives
 from conformance.transforms.observe import draw_names
 
 FLUSH_TO_ZERO = "flush-to-zero"
 HALF_INTERMEDIATES = "half-intermediates"
 
+_ACCUMULATING = ("matmul", "sum", "cumulative_sum", "scatter_add", "prod", "cumulative_prod")
+
 Conventions = frozenset[str]
+Flag = Callable[[Array, str], Any]  # marks elements of an input, given its values and dtype
 Masks = dict[str, Array]  # for each output with elements outside, which they are
 
 
@@ -26,7 +29,7 @@ Masks = dict[str, Array]  # for each output with elements outside, which they ar
 class Outline:
     """What the judge needs to know of a program, whatever its inputs."""
 
-    gradients: frozenset[str]
+    gradients: Mapping[str, int]  # the outputs that are derivatives, and of what order
     through_loops: frozenset[str]  # outputs that depend on a gradient through a whole loop
     signed_zeros: frozenset[str]
     draws: tuple[str, ...]
@@ -54,7 +57,7 @@ def outline(program: Program) -> Outline:
     outputs = program.outputs.items()
     values = [*program.inputs.values(), *(y for node in program.walk() for y in node.outputs)]
     return Outline(
-        gradients=frozenset(name for name, y in outputs if orders.get(y)),
+        gradients={name: orders[y] for name, y in outputs if orders.get(y)},
         through_loops=frozenset(
             name
             for name, y in outputs
@@ -85,6 +88,28 @@ class Truth:
     def finite_inputs(self) -> bool:
         return all(x.finite or np.isfinite(x.mid).all() for x in self.balls.values())
 
+    @cached_property
+    def primitives(self) -> set[str]:
+        return {node.op for node in in_primitives(self.program, frozenset()).walk()}
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether anything is accumulated over many elements."""
+        return not self.primitives.isdisjoint(_ACCUMULATING)
+
+    @cached_property
+    def has_negative_zeros(self) -> bool:
+        floats = (x.mid for x in self.balls.values() if x.mid.dtype.kind == "f")
+        return any(np.signbit(x[x == 0]).any() for x in floats)
+
+    @cached_property
+    def has_subnormals(self) -> bool:
+        sizes = ((np.abs(self.balls[name].mid), x.dtype) for name, x in self.program.inputs.items())
+        return any(
+            dtype in FORMATS and ((size > 0) & (size < FORMATS[dtype].smallest_normal)).any()
+            for size, dtype in sizes
+        )
+
     def under(
         self, conventions: Conventions = frozenset(), arithmetic: Arithmetic = CONTRACT
     ) -> Evaluation:
@@ -93,7 +118,7 @@ class Truth:
             self._seen[key] = self._evaluate(self.balls, conventions, arithmetic)
         return self._seen[key]
 
-    def touched_by(self, flagged: Callable[[Array, str], Any], name: str) -> Any:
+    def touched_by(self, flagged: Flag, name: str) -> Any:
         """The elements of an output that depend on the input elements that are flagged."""
         marked = {
             key: x.unknown_where(flagged(x.mid, self.program.inputs[key].dtype))
@@ -149,10 +174,21 @@ class Trial:
             self._seen[key] = masks
         return self._seen[key]
 
+    def miss(self, conventions: Conventions, name: str) -> "Miss | None":
+        outside = self.outside(conventions).get(name)
+        return None if outside is None else Miss(self, conventions, name, outside)
+
     @cached_property
     def _overflows_between_operators(self) -> bool:
         stepwise = Arithmetic(overflow_between_operators=True)
         return self.truth.outline.operators > 1 and self.truth.under(arithmetic=stepwise).overflowed
+
+    def _without_slope(self, ball: Ball, got: Array) -> Any:
+        """Formulas for one derivative differ in giving NaN or infinity where there is none."""
+        if not self.truth.finite_inputs:
+            return elements.singular(ball)
+        either_sign = np.isnan(ball.mid) | self.truth.has_negative_zeros
+        return elements.singular(ball) & (np.isnan(got) | np.isinf(got) & either_sign)
 
     def _compare(self, conventions: Conventions, arithmetic: Arithmetic) -> Masks:
         balls = self.truth.under(conventions, arithmetic).outputs
@@ -163,10 +199,33 @@ class Trial:
             ball = balls[name]
             mask = elements.outside(ball, got, largest, self._tolerances.get(name))
             if mask is not None and not ball.finite and name in self.truth.outline.gradients:
-                finite = self.truth.finite_inputs
-                mask = mask & ~(
-                    elements.says_no_slope(ball, got) if finite else elements.singular(ball)
-                )
+                mask = mask & ~self._without_slope(ball, got)
+            if mask is not None and FLUSH_TO_ZERO in conventions and self.truth.has_subnormals:
+                # Subnormals that compare as equal may be handed on in each other's place.
+                least = np.maximum(np.abs(got), np.abs(ball.mid) - ball.radius)
+                mask = mask & ~(least < form.smallest_normal)
             if mask is not None and mask.any():
                 masks[name] = mask
         return masks
+
+
+@dataclass(frozen=True)
+class Miss:
+    """An output that has elements outside its bound, even under the best conventions."""
+
+    trial: Trial
+    conventions: Conventions
+    name: str
+    outside: Array
+
+    @property
+    def ball(self) -> Ball:
+        return self.trial.truth.under(self.conventions).outputs[self.name]
+
+    @property
+    def got(self) -> Array:
+        return self.trial.got[self.name]
+
+    @property
+    def dtype(self) -> str:
+        return self.trial.truth.program.outputs[self.name].dtype

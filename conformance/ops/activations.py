@@ -59,7 +59,8 @@ def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Any:
     ],
 )
 def prelu(x: Tensor, slope: Tensor) -> Any:
-    return xp.where(x < 0, x * slope, x)
+    # At 0 either branch may be taken, which shows only with a slope that is not finite.
+    return undefined(xp.where(x < 0, x * slope, x), xp.equal(x, 0) & ~xp.isfinite(slope))
 
 
 def _negative_part(x: Tensor) -> Any:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from conformance.ops.marks import no_slope
 from conformance.ops.tracing import STAKE, Tensor, current, full, xp
 
 CHOICES: dict[str, "Choice"] = {}
@@ -78,6 +79,7 @@ class Kinks:
             if side == "mean":
                 result = select(xp.equal(x, point), (result + right) * 0.5, result, x)
             result = select(x >= point if side == "right" else x > point, right, result, x)
+            result = no_slope(result, xp.equal(x, point), x)
         assert isinstance(result, Tensor)
         return result
 
@@ -120,10 +122,10 @@ class NoSlope:
         options = {"nan": f"{where} the gradient is NaN.", "zero": f"{where} the gradient is 0."}
         self._choice = Choice(name, {option: options[option] for option in (default, *options)})
 
-    def apply(self, where: Tensor, slope: Tensor) -> Tensor:
+    def apply(self, where: Tensor, slope: Tensor, *operands: Tensor) -> Tensor:
+        """The slope with the choice made. It has no derivative there by the operands."""
         fill = math.nan if self._choice.pick(where) == "nan" else 0.0
-        result: Tensor = xp.where(where, fill, slope)
-        return result
+        return no_slope(xp.where(where, fill, slope), where, *operands)
 
 
 _AT_INFINITY = Choice(

@@ -7,7 +7,7 @@ import numpy as np
 
 from conformance.dtypes import Array
 from conformance.ops.axes import axis_of, reshaped, spread_to, with_length
-from conformance.ops.marks import undefined
+from conformance.ops.marks import leeway, undefined
 from conformance.ops.operator import composite, require
 from conformance.ops.samples import ANY, PROBABILITY, Domain, Sample, edge, indices, long, main
 from conformance.ops.tracing import Tensor, xp
@@ -155,6 +155,7 @@ def sigmoid_cross_entropy(
 ) -> Any:
     _paired(logits, labels)
     loss = xp.softplus(logits) - logits * _smoothed(labels, label_smoothing, 2)
+    loss = leeway(loss, logits, 2)  # the mirrored form, (1 - t) z + softplus(-z), rounds z
     # The usual forms meet infinity less infinity at different infinite logits.
     return _weighted(undefined(loss, xp.isinf(logits)), weights, reduction)
 

@@ -8,7 +8,7 @@ from conformance.bounds.ball import Ball, Evaluate, Step
 from conformance.dtypes import ALL, BOOL, Array
 from conformance.ops.axes import Axes, axes_of, reduced
 from conformance.ops.operator import flat, primitive
-from conformance.ops.tracing import Tensor, current, table, xp
+from conformance.ops.tracing import Tensor, current, table, xp, zeros_like
 from conformance.program import Spec
 
 
@@ -32,9 +32,14 @@ def mark_undefined(x: Array, where: Array) -> Array:
     return x
 
 
-@primitive(first_spec, lambda step, evaluate, x, where: x, derivative=_blank_cotangent, **_MASKED)
-def mark_no_slope(x: Array, where: Array) -> Array:
+@primitive(first_spec, lambda step, evaluate, x, *others: x, **_MASKED)
+def mark_no_slope(x: Array, where: Array, *sources: Array) -> Array:
     return x
+
+
+@mark_no_slope.differentiated
+def _(g: Tensor, y: Tensor, x: Tensor, where: Tensor, *sources: Tensor) -> list[Tensor | None]:
+    return [undefined(g, where), None, *(undefined(zeros_like(g), where) for _ in sources)]
 
 
 def undefined(x: Tensor, where: Tensor) -> Tensor:
@@ -43,9 +48,9 @@ def undefined(x: Tensor, where: Tensor) -> Tensor:
     return marked
 
 
-def no_slope(x: Tensor, where: Tensor) -> Tensor:
-    """x, except that it has no derivative where the mask is true."""
-    marked: Tensor = mark_no_slope(x, where) if current().mode.bounded else x
+def no_slope(x: Tensor, where: Tensor, *sources: Tensor) -> Tensor:
+    """x, with no derivative where the mask is true, even by sources that it is flat in there."""
+    marked: Tensor = mark_no_slope(x, where, *sources) if current().mode.bounded else x
     return marked
 
 
@@ -98,7 +103,7 @@ def binary_scale(x: Array, *, axis: Axes, least: float) -> Array:
 
 
 def rescaled(x: Tensor, axis: Axes, least: float = 0.0) -> tuple[Tensor, Tensor | None]:
-    """x over a power of two that brings it near 1, and that power, so that squares stay in range."""
+    """x over a power of two that keeps its squares in range, and that power."""
     if not current().mode.bounded:
         return x, None
     scale = binary_scale(x, axis=axis, least=least)

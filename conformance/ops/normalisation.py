@@ -5,15 +5,12 @@ from typing import Any
 import numpy as np
 
 from conformance.ops.axes import Axes, axis_of, reshaped
-from conformance.ops.marks import leeway, rescaled
+from conformance.ops.marks import rescaled, undefined
 from conformance.ops.operator import broadcast_shapes, composite, require
 from conformance.ops.reductions import average
 from conformance.ops.samples import ANY, POSITIVE, edge, long, main
 from conformance.ops.shapes import filled, taken_from
 from conformance.ops.tracing import Tensor, xp
-
-# Kernels fold the mean into the bias, as x * gain + (bias - mean * gain), which rounds these terms.
-_FOLDING_ROUNDINGS = 4
 
 
 def _standardised(x: Tensor, axis: Axes, epsilon: float, *, centre: bool = True) -> Any:
@@ -23,11 +20,16 @@ def _standardised(x: Tensor, axis: Axes, epsilon: float, *, centre: bool = True)
     return deviation * xp.rsqrt(average(deviation * deviation, axis) + floor)
 
 
+def _with_finite(gain: Tensor, y: Tensor) -> Tensor:
+    """An infinite gain gives infinity or NaN, by whether the mean was folded into the bias."""
+    return undefined(y, xp.isinf(gain))
+
+
 def _affine(y: Tensor, scale: Tensor | None, bias: Tensor | None) -> Tensor:
     for given in (scale, bias):
         fits = given is None or broadcast_shapes(given.shape, y.shape) == y.shape
         require(fits, f"{given} does not broadcast to {y}")
-    y = y if scale is None else y * scale
+    y = y if scale is None else _with_finite(scale, y * scale)
     return y if bias is None else y + bias
 
 
@@ -111,9 +113,8 @@ def batch_norm(
     require(variance is not None, "inference needs a mean and a variance")
     centre = _per_channel(mean, x)
     gain = scale * xp.rsqrt(_per_channel(variance, x) + epsilon)
-    return leeway(
-        (x - centre) * gain + bias, xp.abs(centre * gain) + xp.abs(bias), _FOLDING_ROUNDINGS
-    )
+    # Kernels fold the mean into the bias, so the bound must hold the larger terms of that form.
+    return _with_finite(gain, x * gain + (bias - centre * gain))
 
 
 @composite(

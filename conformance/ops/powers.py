@@ -128,7 +128,7 @@ _HYPOT_ORIGIN = NoSlope("hypot-at-origin", "At the origin")
 @hypot.differentiated
 def _(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
     origin = xp.equal(y, 0)
-    return [g * _HYPOT_ORIGIN.apply(origin, no_slope(x / y, origin)) for x in (a, b)]
+    return [g * _HYPOT_ORIGIN.apply(origin, x / y, a, b) for x in (a, b)]
 
 
 _REAL_POWER = rounded(
@@ -138,7 +138,9 @@ _REAL_POWER = rounded(
 
 def _power(step: Step, evaluate: Evaluate, x: Ball, p: Ball) -> Any:
     if x.mid.dtype.kind == "f":
-        return _REAL_POWER(step, evaluate, x, p)
+        y = _REAL_POWER(step, evaluate, x, p)
+        # A negative base has a power only at whole exponents, which no corner need be.
+        return y if p.rad is None else y.unknown_where((x.mid < 0) & (p.rad > 0))
     y = _REAL_POWER(step, lambda a, b: evaluate(a, np.maximum(b, 0)), x, p)
     overflows = np.abs(x.mid * 1.0) ** p.mid > np.iinfo(NUMPY[step.dtype]).max
     return y.unknown_where((p.mid < 0) | overflows)
@@ -178,12 +180,12 @@ def _pow_derivative(g: Tensor, y: Tensor, x: Tensor, p: Tensor, *, written: bool
     exponent = no_slope(p, zero_base) if x.shape == p.shape or not x.shape else p
     by_base = exponent * xp.slope_power(xp.where(both, 1, x), xp.decrement(exponent))
     if written:
-        by_base = _ZERO_TO_ZERO.apply(both, by_base)
+        by_base = _ZERO_TO_ZERO.apply(both, by_base, x, p)
     flat_at_zero = zero_base
     if _ZERO_BASE.pick(zero_base & (p <= 0)) == "infinite":
         flat_at_zero = zero_base & (p > 0)
     by_power = y * xp.log(xp.where(flat_at_zero, 1, xp.abs(x)))
-    return g * by_base, g * no_slope(_NEGATIVE_BASE.apply(x < 0, by_power), x <= 0)
+    return g * by_base, g * no_slope(_NEGATIVE_BASE.apply(x < 0, by_power), x <= 0, x, p)
 
 
 _WHOLE_POWERS = np.array([1.0, 2, 3, 0, -1, -2, 1])

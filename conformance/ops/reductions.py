@@ -242,8 +242,8 @@ def _(g: Tensor, y: Tensor, x: Tensor, *, axis: Axes, keepdims: bool, ord: float
         return NotImplemented
     norm = kept(y, x, axis)
     zero = xp.equal(norm, 0)
-    direction = _NORM_OF_ZEROS.apply(zero, x / xp.where(zero, 1, norm))
-    return kept(g, x, axis) * no_slope(direction, zero)
+    direction = _NORM_OF_ZEROS.apply(zero, x / xp.where(zero, 1, norm), x)
+    return kept(g, x, axis) * direction
 
 
 def shifted_by_max(x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:

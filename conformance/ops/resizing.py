@@ -9,7 +9,7 @@ from conformance import limits
 from conformance.dtypes import Array
 from conformance.ops.axes import reshaped, with_length
 from conformance.ops.conventions import economy
-from conformance.ops.marks import either, leeway
+from conformance.ops.marks import either, leeway, undefined
 from conformance.ops.operator import composite, require
 from conformance.ops.samples import edge, main
 from conformance.ops.shapes import taken_from
@@ -81,11 +81,15 @@ def _interpolated(
     if exclude:
         stacked = xp.where(table((taps >= 0) & (taps < length), "bool"), stacked, 0)
         stacked = stacked / xp.sum(stacked, axis=1, keepdims=True)
+    per_tap = taps.shape + (1,) * (x.ndim - axis - 1)
     values = taken_from(x, np.clip(taps, 0, length - 1), axis)
-    # A tap of weight 0 may be read or skipped, so what NaN or infinity does there is open.
-    return xp.sum(
-        values * reshaped(stacked, taps.shape + (1,) * (x.ndim - axis - 1)), axis=axis + 1
-    )
+    y = xp.sum(values * reshaped(stacked, per_tap), axis=axis + 1)
+    # Kernels read or skip neighbours of weight 0, and a + (b - a) * t turns infinity into NaN.
+    around = np.clip(taps[:, :1] + np.arange(-1, len(weights) + 1), 0, length - 1)
+    near = xp.any(~xp.isfinite(taken_from(x, around, axis)), axis=axis + 1)
+    weighted = ((top % bottom > 0)[:, None] | (taps == whole[:, None])) & (taps == taps % length)
+    sure = xp.any(xp.isnan(values) & table(weighted.reshape(per_tap), "bool"), axis=axis + 1)
+    return undefined(y, near & ~sure)
 
 
 _IMAGE = (1, 2, 4, 5)

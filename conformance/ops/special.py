@@ -98,7 +98,8 @@ def _off_poles(step: Step, evaluate: Evaluate, x: Ball, *, order: int = 0) -> Ba
     return y.unknown_where(_is_pole(x.mid))
 
 
-_GAMMA = (Domain(usual=(0.1, 6), points=(1, 2, -0.5, -2.5)),)
+# Some kernels step up from a negative input one at a time, so a huge one would hang each run.
+_GAMMA = (Domain(low=-1e4, usual=(0.1, 6), points=(1, 2, -0.5, -2.5)),)
 elementwise(
     "lgamma",
     _lgamma,

@@ -174,5 +174,5 @@ def emit_scan(
     specs = results[:carries] + [((length, *shape), dtype) for shape, dtype in results[carries:]]
     for shape, _ in specs:
         limits.check_shape(shape)
-    attrs = dict(body=body, length=length, reverse=reverse, carries=carries, stacked=stacked)
-    return current().emit("scan", inputs, attrs, specs)
+    attrs = {"body": body, "length": length, "reverse": reverse}
+    return current().emit("scan", inputs, {**attrs, "carries": carries, "stacked": stacked}, specs)

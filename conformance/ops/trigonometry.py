@@ -8,7 +8,6 @@ import numpy as np
 from conformance.bounds import allowances
 from conformance.bounds.elementwise import rounded, slope_at_most, unless_across, with_poles_at
 from conformance.ops.conventions import NoSlope, or_limit, select, slope_from_output
-from conformance.ops.marks import no_slope
 from conformance.ops.operator import composite, elementwise
 from conformance.ops.samples import UNIT, Domain
 from conformance.ops.tracing import Tensor, xp
@@ -46,7 +45,7 @@ _odd("asin", np.arcsin, lambda y, x: xp.rsqrt(_one_minus_square(x)), domains=(UN
 _odd("atan", np.arctan, lambda y, x: xp.square(1 / xp.hypot(x, 1)))
 _odd("sinh", np.sinh, lambda y, x: xp.cosh(x))
 _odd("tanh", np.tanh, _tanh_slope)
-_odd("asinh", np.arcsinh, lambda y, x: 1 / xp.hypot(x, 1))
+_odd("asinh", np.arcsinh, lambda y, x: 1 / (xp.cosh(y) if slope_from_output() else xp.hypot(x, 1)))
 _odd(
     "atanh",
     np.arctanh,
@@ -67,7 +66,9 @@ elementwise(
     "acosh",
     np.arccosh,
     _MONOTONE,
-    derivative=lambda g, y, x: g / xp.sqrt(x - 1) / xp.sqrt(x + 1),
+    derivative=lambda g, y, x: (
+        g / (xp.sinh(y) if slope_from_output() else xp.sqrt(x - 1) * xp.sqrt(x + 1))
+    ),
     domains=(Domain(low=1, usual=(1.2, 5), points=(1,)),),
 )
 
@@ -93,14 +94,14 @@ _ATAN2_ORIGIN = NoSlope("atan2-at-origin", "At the origin")
 @atan2.composed
 def _(a: Tensor, b: Tensor) -> Any:
     turn = xp.where(b < 0, select(a < 0, -math.pi, math.pi, a), 0)
-    return xp.where(xp.equal(b, 0), xp.sign(a) * (math.pi / 2), xp.atan(a / b) + turn)
+    return xp.where(xp.equal(b, 0) & xp.equal(a, 0), 0, xp.atan(a / b) + turn)
 
 
 @atan2.differentiated
 def _(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
     length = xp.hypot(a, b)
     origin = xp.equal(length, 0)
-    return [g * _ATAN2_ORIGIN.apply(origin, no_slope(x / length / length, origin)) for x in (b, -a)]
+    return [g * _ATAN2_ORIGIN.apply(origin, x / length / length, a, b) for x in (b, -a)]
 
 
 @composite(elementwise=True, domains=(Domain(points=(1, -2)),))

@@ -5,7 +5,6 @@ gradient stops being defined. Inside, an operator is its formula and nothing is 
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from conformance.bounds.ball import Ball, Evaluate, Step
 from conformance.bounds.storage import stored
 from conformance.dtypes import ALL, FLOATS, FORMATS, Array
-from conformance.ops import OPS
+from conformance.ops import OPS, PUBLIC
 from conformance.ops.conventions import NoSlope
 from conformance.ops.marks import first_spec
 from conformance.ops.operator import composite, primitive
@@ -49,7 +48,7 @@ def unsigned_zero(x: Array) -> Array:
 def _admitted(step: Step, evaluate: Evaluate, g: Ball, y: Ball, *xs: Ball, singular: bool) -> Ball:
     g = stored(step, g)
     size = np.abs(y.mid) if y.rad is None else np.abs(y.mid) + y.rad
-    beyond = size > step.storage.largest
+    beyond = size > FORMATS[step.dtype].largest
     if g.finite and y.finite and all(x.finite for x in xs):
         return g.unknown_where(beyond)
     if xs:
@@ -84,9 +83,11 @@ def whole(*xs: Tensor, of: str, values: tuple[Any, ...], masked: bool) -> list[T
     return [_stored(y) for y in results]
 
 
-@cache
-def _masked_by_where(name: str) -> NoSlope:
-    return NoSlope(f"masked-{name}", f"Where `where` passes over a {name} that has no slope,")
+_MASKED_BY_WHERE = {
+    name: NoSlope(f"masked-{name}", f"Where `where` passes over a {name} that has no slope,")
+    for name, op in PUBLIC.items()
+    if op.elementwise and name != "where"
+}
 
 
 @whole.differentiated
@@ -102,12 +103,12 @@ def _(gs: Gradients, ys: Sequence[Tensor], *xs: Tensor, of: str, values: Any, ma
     ]
     wanted = [x.dtype in FLOATS for x in xs]
     gradients = list(pull_back(of, attrs, operands, ys, admitted, wanted))
-    if masked and op.elementwise and of != "where":
+    if masked and of in _MASKED_BY_WHERE:
         for position, raw in enumerate(pull_back(of, attrs, operands, ys, gs, wanted)):
             gradient = gradients[position]
             if raw is not None and gradient is not None and raw.shape == ys[0].shape:
                 idle = xp.equal(gs[0], 0) & ~(xp.isfinite(raw) & xp.isfinite(ys[0]))
-                gradients[position] = _masked_by_where(of).apply(idle, gradient)
+                gradients[position] = _MASKED_BY_WHERE[of].apply(idle, gradient)
     return [None if g is None else store(g) for g in gradients]
 
 

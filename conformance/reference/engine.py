@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from conformance.bounds import allowances
 from conformance.bounds.ball import Arithmetic, Ball, Step, all_finite, step_for
 from conformance.bounds.storage import may_round
 from conformance.dtypes import FORMATS, HALVES, NUMPY, Array
@@ -61,7 +62,7 @@ def in_primitives(program: Program, conventions: frozenset[str]) -> Program:
     program = mark_boundaries(program, mode)
     if any(node.op == "grad" for node in program.walk()):
         program = differentiate(program, mode)
-    return expand(program, _PRIMITIVES, mode)
+    return expand(program, lambda node: node.op in _PRIMITIVES, mode)
 
 
 class _Plan:
@@ -71,7 +72,8 @@ class _Plan:
         self._arithmetic = arithmetic
         slots = {x: n for n, x in enumerate(program.inputs.values())}
         self._start: list[Any] = [None] * len(slots)
-        inner = {y for node in program.nodes if node.op not in _BOUNDARIES for y in node.outputs}
+        edges = (*_BOUNDARIES, "constant")
+        inner = {y for node in program.nodes if node.op not in edges for y in node.outputs}
         final = {node.inputs[0] for node in program.nodes if node.op in _BOUNDARIES}
         steps: list[tuple[Node, Callable[..., Any] | None, list[int], list[int]]] = []
         for node in program.nodes:
@@ -86,12 +88,9 @@ class _Plan:
                 self._start[-1] = _constant(node, step_for(arithmetic, dtype, False))
                 continue
             floats = (x for x in node.inputs if x.dtype in FORMATS)
-            lone = not final.isdisjoint(node.outputs) and inner.isdisjoint(floats)
-            rule = (
-                None
-                if node.op in ("scan", STAKE)
-                else _rule(node, step_for(arithmetic, dtype, lone))
-            )
+            last = not final.isdisjoint(node.outputs)
+            step = step_for(arithmetic, dtype, last and inner.isdisjoint(floats))
+            rule = None if node.op in ("scan", STAKE) else _rule(node, step, last)
             steps.append(
                 (node, rule, [slots[x] for x in node.inputs], [slots[y] for y in node.outputs])
             )
@@ -162,16 +161,20 @@ def _note(notes: Evaluation, node: Node, operands: Sequence[Ball], y: Ball) -> N
         )
 
 
-def _rule(node: Node, step: Step) -> Callable[..., Ball]:
+def _rule(node: Node, step: Step, last: bool) -> Callable[..., Ball]:
     op = OPS[node.op]
     assert op.bound
     rule: Callable[..., Ball] = partial(op.bound, step, op.evaluate, **node.attrs)
     if not (step.arithmetic.half_intermediates and step.dtype in HALVES):
         return rule
 
+    # A division may be a reciprocal and a product, and a kernel's formula may be longer than ours.
+    rewritten = last and (not step.lone or op.formula is not None)
+    extra = (node.op == "divide") + allowances.REWRITE * rewritten
+
     def rounding_each_step(*operands: Ball) -> Ball:
         y = rule(*operands)
-        return y if y.stored else may_round(y, step.storage)
+        return y if y.stored else may_round(y, step.storage, extra if step.lone else extra + 0.5)
 
     return rounding_each_step
 

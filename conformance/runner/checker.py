@@ -1,37 +1,49 @@
 """From cases to rows: lower each program, run it on every target, and judge what comes back."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from conformance.dtypes import Array
 from conformance.errors import BadInput
-from conformance.judge.elements import Tolerance
 from conformance.judge.verdicts import Finding, Judge
-from conformance.program import Program, gradient_orders
-from conformance.results import KINDS, Exhibit, Row
-from conformance.runner.exhibits import are_ordinary, exhibit
+from conformance.program import Program
+from conformance.results import DISCREPANCIES, KINDS
+from conformance.runner.outcomes import (
+    Checked,
+    against_published,
+    as_rows,
+    judged,
+    kinds_of,
+    lowered_for,
+)
 from conformance.runner.serve import Failure, Greeting, Outcome
 from conformance.runner.targets import Target
 from conformance.runner.worker import Worker
 from conformance.suites.case import Case, Contents
 from conformance.tomlfile import within
-from conformance.transforms.lower import Abilities, Lowered, as_its_model, lower, observed
-from conformance.transforms.observe import HIDDEN, observe
+from conformance.transforms.lower import Lowered
+from conformance.transforms.observe import HIDDEN
+
+OPTIMISER = "optimiser"
 
 
-class Checked(NamedTuple):
-    """One case on every target."""
+@dataclass
+class _Job:
+    """One case on its way through."""
 
-    case: str
-    rows: list[Row]
-    exhibit: Exhibit | None
+    case: Case
+    contents: Contents
+    lowered: dict[str, Lowered] = field(default_factory=dict)
+    findings: dict[str, dict[str, Finding]] = field(default_factory=dict)
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
 
+    def finish(self) -> Checked:
+        checked = as_rows(self.case, self.contents, self.lowered, self.findings, self.outcomes)
+        self.findings, self.outcomes = {}, {}  # the batch outlives the case
+        return checked
 
-@lru_cache(maxsize=256)
-def kinds_of(program: Program) -> dict[str, str]:
-    orders = gradient_orders(program.nodes, {})
-    return {name: KINDS[min(orders.get(y, 0), 2)] for name, y in program.outputs.items()}
+    @property
+    def place(self) -> str:
+        return f"{self.case.file or self.case.suite}: case {self.case.id!r}"
 
 
 class Checker:
@@ -64,120 +76,71 @@ class Checker:
         for target, worker in self._starting[len(self._workers) :]:
             name = target.name or worker.greeting().name
             if name in self._workers or name == self._reference:
-                raise BadInput(
-                    f"two targets are called {name!r}; name them apart in conformance.toml"
-                )
+                raise BadInput(f"two targets are called {name!r}; rename one in conformance.toml")
             self._workers[name] = worker
         return {name: worker.greeting() for name, worker in self._workers.items()}
 
     def check(self, cases: Sequence[Case]) -> Iterator[Checked]:
         """Targets work through the whole batch while their earlier results are being judged."""
-        built = [(case, case.build()) for case in cases if self._starting or case.published]
-        lowered: dict[str, list[Lowered]] = {}
+        jobs = [_Job(case, case.build()) for case in cases if self._starting or case.published]
         for name, greeting in self.greetings().items():
-            lowered[name] = []
-            for case, contents in built:
-                with within(f"{case.file or case.suite}: case {case.id!r}"):
-                    lowered[name].append(_lowered(contents, greeting.abilities))
-            pairs = zip(lowered[name], built, strict=True)
-            self._workers[name].submit(
-                [(x.program, c.inputs) for x, (_, c) in pairs if x.program.outputs]
-            )
-        for position, (case, contents) in enumerate(built):
-            with within(f"{case.file or case.suite}: case {case.id!r}"):
-                checked = self._check(
-                    case, contents, {name: xs[position] for name, xs in lowered.items()}
-                )
-            yield checked
+            for job in jobs:
+                with within(job.place):
+                    job.lowered[name] = lowered_for(job.contents, greeting.abilities)
+            tasks = ((job.lowered[name].program, job.contents.inputs) for job in jobs)
+            self._workers[name].submit([task for task in tasks if task[0].outputs])
+        held = []
+        for job in jobs:
+            with within(job.place):
+                self._judge(job)
+            if any(self._may_blame_optimiser(job, name) for name in self._workers):
+                held.append(job)
+            else:
+                yield job.finish()
+        for job in held:
+            for name in self._workers:
+                if self._may_blame_optimiser(job, name):
+                    self._try_unoptimised(job, name)
+            yield job.finish()
 
-    def _check(self, case: Case, contents: Contents, lowered: dict[str, Lowered]) -> Checked:
-        judge, kinds = Judge(contents.inputs), kinds_of(contents.program)
-        findings: dict[str, dict[str, Finding]] = {}
-        if self._reference and contents.expect:
-            findings[self._reference] = _against_published(judge, contents)
-        for name, plan in lowered.items():
-            outcome = (
-                self._outcome(self._workers[name], plan.program, contents)
-                if plan.program.outputs
-                else {}
-            )
-            found = _judged(judge, plan.program, outcome)
-            found.update(
-                (output, Finding("unsupported", detail=why)) for output, why in plan.missing.items()
-            )
-            findings[name] = found
-        ordinary = are_ordinary(contents.inputs)
-        rows = [
-            Row(
-                case.id,
-                case.suite,
-                case.op,
-                case.dtype,
-                target,
-                output,
-                kind,
-                lowered[target].routes[output] if target in lowered else "native",
-                finding.verdict,
-                finding.cause,
-                detail=finding.detail,
-                error=finding.error,
-                ordinary=ordinary,
-            )
-            for target, found in findings.items()
-            for output, kind in kinds.items()
-            if (finding := found.get(output))
-        ]
-        shown = (
-            exhibit(case, contents, findings) if any(row.is_discrepancy for row in rows) else None
-        )
-        return Checked(case.id, rows, shown)
+    def _judge(self, job: _Job) -> None:
+        judge = Judge(job.contents.inputs)
+        if self._reference and job.contents.expect:
+            job.findings[self._reference] = against_published(judge, job.contents)
+        for name, plan in job.lowered.items():
+            outcome = _take(self._workers[name], plan.program, job) if plan.program.outputs else {}
+            job.outcomes[name], job.findings[name] = outcome, judged(judge, plan, outcome)
 
-    def _outcome(self, worker: Worker, program: Program, contents: Contents) -> Outcome:
-        outcome = worker.take()
-        if not _crashed(outcome) or any(name.startswith(HIDDEN) for name in outcome):
-            return outcome
-        # A crash in a gradient should not be held against the value.
-        kinds = kinds_of(contents.program)
-        groups = [[name for name in outcome if kinds[name] == kind] for kind in KINDS]
-        groups = [group for group in groups if group]
-        apart: Outcome = {}
-        for group in groups[:-1]:
-            apart.update(worker.alone((program.only(group), contents.inputs)))
-            if _crashed(apart):
-                break
-        worker.resume()
-        return {**outcome, **apart}
+    def _may_blame_optimiser(self, job: _Job, target: str) -> bool:
+        verdicts = {finding.verdict for finding in job.findings[target].values()}
+        optimises = self._workers[target].greeting().abilities.optimises
+        return optimises and "timeout" not in verdicts and not verdicts.isdisjoint(DISCREPANCIES)
+
+    def _try_unoptimised(self, job: _Job, target: str) -> None:
+        plan, worker, findings = job.lowered[target], self._workers[target], job.findings[target]
+        worker.submit([(replace(plan.program, optimise=False), job.contents.inputs)])
+        for name, plain in judged(Judge(job.contents.inputs), plan, worker.take()).items():
+            found = findings[name]
+            if found.verdict in DISCREPANCIES and plain.verdict in ("pass", "convention"):
+                detail = f"Only when optimised: it is right with the optimiser off. {found.detail}"
+                findings[name] = replace(found, cause=OPTIMISER, detail=detail)
 
 
-def _lowered(contents: Contents, target: Abilities) -> Lowered:
-    if contents.onnx and target.reads_onnx:
-        return as_its_model(contents.program, contents.onnx)
-    return lower(contents.program, target)
+def _take(worker: Worker, program: Program, job: _Job) -> Outcome:
+    outcome = worker.take()
+    if not _crashed(outcome) or any(name.startswith(HIDDEN) for name in outcome):
+        return outcome
+    # A crash in a gradient should not be held against the value.
+    kinds = kinds_of(job.contents.program)
+    groups = [group for kind in KINDS if (group := [n for n in outcome if kinds[n] == kind])]
+    apart: Outcome = {}
+    for group in groups[:-1]:
+        apart.update(worker.alone((program.only(group), job.contents.inputs)))
+        if _crashed(apart):
+            break
+    worker.resume()
+    return {**outcome, **apart}
 
 
-def _crashed(outcome: Outcome) -> bool:
+def _crashed(outcome: Mapping[str, object]) -> bool:
     return any(isinstance(x, Failure) and x.verdict == "crash" for x in outcome.values())
-
-
-def _against_published(judge: Judge, contents: Contents) -> dict[str, Finding]:
-    expect, program = contents.expect, contents.program
-    part = (
-        observed(program) if len(expect) == len(program.outputs) else observe(program.only(expect))
-    )
-    tolerances = {name: Tolerance(x.rtol, x.atol) for name, x in expect.items()}
-    return judge.verdicts(part, {name: x.values for name, x in expect.items()}, tolerances)
-
-
-def _judged(judge: Judge, program: Program, outcome: Outcome) -> dict[str, Finding]:
-    results: dict[str, Array] = {
-        name: x for name, x in outcome.items() if not isinstance(x, Failure)
-    }
-    findings = judge.verdicts(program, results) if results else {}
-    for name, failure in outcome.items():
-        if isinstance(failure, Failure):
-            if failure.verdict == "error" and judge.may_be_refused(program):
-                failure = Failure(
-                    "undecided", f"The input is invalid, and it was refused: {failure.detail}"
-                )
-            findings[name] = Finding(failure.verdict, detail=failure.detail)
-    return findings

@@ -9,8 +9,9 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, cast
 
 from conformance.errors import BadInput
-from conformance.runner.checker import Checked, Checker
+from conformance.runner.checker import Checker
 from conformance.runner.lifetime import die_with_parent
+from conformance.runner.outcomes import Checked
 from conformance.runner.serve import Greeting
 from conformance.runner.targets import Target
 from conformance.suites.case import Case

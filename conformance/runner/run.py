@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from conformance import __version__
+from conformance.adapter.registry import REFERENCE
+from conformance.adapters.support import known_file
 from conformance.known import Known, read_entries
 from conformance.results import Row, Run
-from conformance.runner.checker import Checked
+from conformance.runner.outcomes import Checked
 from conformance.runner.pool import check_all
 from conformance.runner.serve import Greeting
 from conformance.runner.targets import Target
@@ -21,6 +23,7 @@ from conformance.suites.case import Case
 
 
 def add_shipped_entries(known: Known, greetings: Mapping[str, Greeting]) -> None:
+    known.add(read_entries(known_file(REFERENCE), REFERENCE))
     for name, greeting in greetings.items():
         if greeting.known:
             known.add(read_entries(Path(greeting.known), name))

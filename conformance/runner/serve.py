@@ -15,7 +15,7 @@ from conformance.adapter.validation import check_class, check_instance
 from conformance.dtypes import NUMPY, Array, name_of
 from conformance.errors import BadInput, Unsupported
 from conformance.ops import OPS
-from conformance.program import Program
+from conformance.program import Program, gradient_orders
 from conformance.runner import wire
 from conformance.transforms.lower import Abilities
 from conformance.transforms.observe import HIDDEN
@@ -28,7 +28,8 @@ class Failure(NamedTuple):
     detail: str
 
 
-Outcome = dict[str, Array | Failure]
+# None is a gradient that the framework did not give.
+Outcome = dict[str, Array | Failure | None]
 
 
 class Greeting(NamedTuple):
@@ -57,12 +58,17 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 
 def _greeting(adapter: Adapter) -> Greeting:
-    ops = frozenset(adapter.ops or OPS)
     abilities = Abilities(
-        ops,
-        overrides(type(adapter), "vjp") or adapter.own_gradients,
-        adapter.float32_attributes,
-        adapter.reads_onnx,
+        ops=frozenset(adapter.ops or OPS),
+        forms=tuple(
+            (op, name, values and tuple(values))
+            for op, form in adapter.native_forms.items()
+            for name, values in form.items()
+        ),
+        autodiff=overrides(type(adapter), "vjp") or adapter.own_gradients,
+        float32_attributes=adapter.float32_attributes,
+        reads_onnx=adapter.reads_onnx,
+        optimises=adapter.optimises,
     )
     versions = {**adapter.versions(), "numpy": np.__version__, "python": platform.python_version()}
     about = {
@@ -85,7 +91,7 @@ def _outcome(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) ->
     failed: list[tuple[set[Any], Failure]] = []
     for name in program.outputs:
         part = program.only([name])
-        nodes = set(part.nodes)
+        nodes = {y for node in part.nodes for y in node.outputs}
         if inherited := next((why for culprit, why in failed if culprit <= nodes), None):
             outcome[name] = inherited
             continue
@@ -107,12 +113,14 @@ def _attempt(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) ->
     if not isinstance(results, Mapping):
         raise TypeError(f"`run` must return the outputs by name, not {type(results).__name__}")
     wanted = [name for name in program.outputs if name in results or not name.startswith(HIDDEN)]
-    return {name: _checked(results, name) for name in wanted}
+    return {name: _checked(results, name, program) for name in wanted}
 
 
-def _checked(results: Mapping[str, Any], name: str) -> Array | Failure:
+def _checked(results: Mapping[str, Any], name: str, program: Program) -> Array | Failure | None:
     if name not in results:
         return Failure("error", "The adapter did not return this output.")
+    if results[name] is None and gradient_orders(program.nodes, {}).get(program.outputs[name]):
+        return None
     array = np.asarray(results[name])
     if name_of(array) not in NUMPY and array.dtype.kind != "c":
         return Failure("error", f"The adapter returned {repr(results[name])[:100]}, not a tensor.")

@@ -199,7 +199,7 @@ ELEMENTWISE = (
         needs=_unbounded,
     ),
     Kind("points", _near_points, order=2, needs=lambda domain, dtype: bool(domain.points)),
-    Kind("outside", _outside, order=0, needs=lambda domain, dtype: domain.low > -math.inf),
+    Kind("outside", _outside, order=0, needs=lambda domain, dtype: domain.low >= -1),
     Kind("zeros", mixed_with(0.0, -0.0), order=2),
     Kind("nan", mixed_with(math.nan), order=0),
     Kind("inf", mixed_with(math.inf, -math.inf), order=0),

@@ -177,7 +177,8 @@ def _grad_line(y: str, named: dict[str, str], cotangent: str) -> str:
 
 
 def call_text(op: str, operands: Sequence[str], attrs: dict[str, Any]) -> str:
-    return f"{op}({', '.join([*operands, *(f'{key}={_literal(value)}' for key, value in attrs.items())])})"
+    keywords = (f"{key}={_literal(value)}" for key, value in attrs.items())
+    return f"{op}({', '.join([*operands, *keywords])})"
 
 
 def _literal(value: Any) -> str:

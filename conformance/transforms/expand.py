@@ -1,6 +1,6 @@
 """Replacing operators by their formulas."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
 
 from conformance.ops import OPS
 from conformance.ops.tracing import Mode, Tensor
@@ -8,12 +8,12 @@ from conformance.program import Node, Program
 from conformance.transforms.rewrite import copy, inline, rewrite
 
 
-def expand(program: Program, keep: Container[str], mode: Mode) -> Program:
-    """The program in the operators of `keep`, and in those that have no formula."""
+def expand(program: Program, keep: Callable[[Node], bool], mode: Mode) -> Program:
+    """The program in the nodes that `keep` accepts, and in operators that have no formula."""
 
     def visit(node: Node, operands: list[Tensor]) -> Sequence[Tensor]:
         op = OPS.get(node.op)
-        if op is None or op.formula is None or node.op in keep:
+        if op is None or op.formula is None or keep(node):
             return copy(node, operands)
         specs = tuple([(x.shape, x.dtype) for x in operands])
         return inline(op.expansion(specs, node.attrs, mode), operands, visit)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,19 @@ class Abilities:
     autodiff: bool
     float32_attributes: bool = False
     reads_onnx: bool = False
+    optimises: bool = False
+    forms: tuple[tuple[str, str, tuple[Any, ...] | None], ...] = ()  # `Adapter.native_forms`
+
+    def has(self, node: Node) -> bool:
+        if node.op not in self.ops:
+            return node.op not in OPS
+        return all(
+            node.attrs[name] in values
+            if values
+            else name not in OPS[op].operands[: len(node.inputs)]
+            for op, name, values in self.forms
+            if op == node.op
+        )
 
 
 @dataclass(frozen=True)
@@ -45,31 +59,24 @@ def as_its_model(program: Program, source: OnnxSource) -> Lowered:
 
 @lru_cache(maxsize=256)
 def lower(program: Program, target: Abilities) -> Lowered:
-    used = {
-        name: dict.fromkeys(node.op for node in walk(upstream(program.nodes, [y])))
-        for name, y in program.outputs.items()
-    }
-    foreign = {
-        name: [op for op in ops if op in OPS and op not in target.ops] for name, ops in used.items()
-    }
-    routes = {
-        name: "derived"
-        if "grad" in used[name] and not target.autodiff
-        else ("composed" if foreign[name] else "native")
-        for name in used
-    }
+    foreign, routes = {}, {}
+    for name, y in program.outputs.items():
+        nodes = list(walk(upstream(program.nodes, [y])))
+        foreign[name] = list(dict.fromkeys(node.op for node in nodes if not target.has(node)))
+        derived = not target.autodiff and any(node.op == "grad" for node in nodes)
+        routes[name] = "derived" if derived else "composed" if foreign[name] else "native"
     lowered = program
     if "derived" in routes.values():
         lowered = differentiate(lowered, Mode())
     if set(routes.values()) != {"native"}:
-        lowered = expand(lowered, target.ops, Mode())
+        lowered = expand(lowered, target.has, Mode())
     if target.float32_attributes and any(_rounded_attributes(node) for node in lowered.walk()):
         lowered = rewrite(lowered, _with_float32_attributes, Mode())
     missing = {}
-    if any(node.op in OPS and node.op not in target.ops for node in lowered.walk()):
+    if not all(map(target.has, lowered.walk())):
         for name, y in lowered.outputs.items():
-            needed = {node.op for node in walk(upstream(lowered.nodes, [y]))}
-            if lacking := sorted(needed & OPS.keys() - target.ops):
+            needed = walk(upstream(lowered.nodes, [y]))
+            if lacking := sorted({node.op for node in needed if not target.has(node)}):
                 missing[name] = _why(foreign[name], lacking, routes[name])
         lowered = lowered.only(name for name in lowered.outputs if name not in missing)
     return Lowered(observed(lowered), routes, missing)

@@ -1,0 +1,71 @@
+"""Explaining a discrepancy, by judging it again under one hypothesis after another."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from conformance.bounds.ball import Arithmetic
+from conformance.dtypes import FORMATS, HALVES, TF32
+from conformance.judge import causes, elements
+from conformance.judge.causes import Cause
+from conformance.judge.conventions import fits_in
+from conformance.judge.integers import cause_in_integers
+from conformance.judge.patterns import cause_by_element
+from conformance.judge.trial import Conventions, Miss
+
+
+def diagnose(miss: Miss) -> Cause:
+    if miss.dtype not in FORMATS:
+        return cause_in_integers(miss)
+    for cause, arithmetic in _about_sums(miss):
+        if _fits(miss, miss.conventions, arithmetic):
+            return cause
+    by_element = cause_by_element(miss)
+    # In float32 and wider, a lost tail is the more telling of two causes that both fit.
+    if by_element is not causes.TAIL_LOST or miss.dtype in HALVES:
+        for dtype in _narrower_types(miss):
+            conventions = fits_in(miss, dtype)
+            if conventions is not None and _fits(miss, conventions, Arithmetic(computed_in=dtype)):
+                return causes.computed_in(dtype)
+    return by_element
+
+
+def _fits(miss: Miss, conventions: Conventions, arithmetic: Arithmetic) -> bool:
+    if miss.name in miss.trial.outside(conventions, arithmetic):
+        return False
+    # A hypothesis that admits anything explains nothing.
+    ball = miss.trial.truth.under(conventions, arithmetic).outputs[miss.name]
+    return not (ball.unknown & miss.outside).any()
+
+
+def _about_sums(miss: Miss) -> Iterator[tuple[Cause, Arithmetic]]:
+    truth = miss.trial.truth
+    if not truth.adds_up or not np.isfinite(miss.got[miss.outside]).all():
+        return
+    if truth.outline.has_halves:
+        yield causes.HALF_ACCUMULATOR, Arithmetic(half_accumulator=True)
+    if miss.dtype == "float32":
+        for form in (TF32, FORMATS["bfloat16"]) if "matmul" in truth.primitives else ():
+            for truncate in (False, True):
+                cut = Arithmetic(product_format=form, truncate_factors=truncate)
+                yield causes.computed_in(form.name), cut
+        yield causes.SUM_DRIFTS, Arithmetic(worst_case_sums=True)
+
+
+def _narrower_types(miss: Miss) -> Iterator[str]:
+    """Any small error fits a narrow enough type, so there must be a sign of that type."""
+    got, errors = miss.got, elements.relative_errors(miss.ball, miss.got)[miss.outside]
+    near = errors < 0.5
+    if miss.dtype in HALVES:
+        yield from [miss.dtype] * bool(near.all())
+        return
+    if not near.any() or (got * miss.ball.mid < 0)[miss.outside].mean() > 0.25:
+        return
+    for dtype in HALVES:
+        if np.unique(got).size > 2 and np.array_equal(FORMATS[dtype].round(got), got, True):
+            yield dtype
+    single = FORMATS["float32"]
+    stored = np.array_equal(single.round(got), got, equal_nan=True)
+    widespread = errors[near].max() > single.unit / 32 and miss.outside.mean() > 0.25
+    if miss.dtype == "float64" and (stored or widespread):
+        yield "float32"
