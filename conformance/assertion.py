@@ -1,5 +1,6 @@
 """Judging results that the caller computed."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from conformance.dtypes import NUMPY, Array, name_of
 from conformance.errors import BadInput, unknown
-from conformance.judge.verdicts import Judge
+from conformance.judge.trial import outline
+from conformance.judge.verdicts import Finding, Judge
+from conformance.reports.terminal import element_line, first_few, one_line
 from conformance.results import DISCREPANCIES
 from conformance.suites.case import Contents
 from conformance.transforms.observe import observe
@@ -16,36 +19,79 @@ from conformance.transforms.observe import observe
 def assert_conforms(program: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
     """Raises AssertionError if an output is a discrepancy, or if none could be decided.
 
-    `outputs` holds any of the program's outputs. A gradient of None is judged as zeros.
+    `outputs` holds any of the program's outputs. Arrays may be NumPy's, PyTorch's, JAX's or
+    TensorFlow's. A gradient of None is judged as zeros. If only some outputs could be decided,
+    a warning names the others.
     """
     __tracebackhide__ = True
-    contents = Contents(program, {name: _array(name, x) for name, x in inputs.items()})
-    parsed = contents.program
-    results = {}
-    for name, value in outputs.items():
-        if name not in parsed.outputs:
-            raise unknown("output", name, parsed.outputs)
-        y = parsed.outputs[name]
-        results[name] = np.zeros(y.shape, NUMPY[y.dtype]) if value is None else _array(name, value)
-    findings = (
-        Judge(contents.inputs).verdicts(observe(parsed.only(results)), results) if results else {}
-    )
+    try:
+        findings = _findings(program, inputs, outputs)
+    except BadInput as error:
+        raise error.with_traceback(None) from None  # our frames say nothing about the mistake
     faults = {name: found for name, found in findings.items() if found.verdict in DISCREPANCIES}
-    if faults or all(found.verdict == "undecided" for found in findings.values()):
-        lines = [
-            f"{name}: {found.verdict}{f' ({found.cause})' if found.cause else ''}. {found.detail}"
-            for name, found in (faults or findings).items()
-        ]
-        raise AssertionError("\n".join(lines if faults else ["Nothing could be decided.", *lines]))
+    if faults:
+        raise AssertionError(_explanation(faults))
+    undecided = [
+        f"{name} is undecided. {found.detail}"
+        for name, found in findings.items()
+        if found.verdict == "undecided"
+    ]
+    if len(undecided) == len(findings):
+        reasons = first_few(undecided, "outputs") or ["`outputs` is empty."]
+        raise AssertionError("\n".join(["Nothing could be decided.", *reasons]))
+    if undecided:
+        warnings.warn(" ".join(undecided), stacklevel=2)
+
+
+def _findings(
+    text: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any]
+) -> dict[str, Finding]:
+    if not (isinstance(text, str) and isinstance(inputs, Mapping) and isinstance(outputs, Mapping)):
+        raise BadInput(
+            "give the program's text and two dicts of arrays by name, as in "
+            'assert_conforms("y = exp(x)", {"x": x}, {"y": y})'
+        )
+    contents = Contents(text, {name: _array(name, x) for name, x in inputs.items()})
+    program = contents.program
+    results: dict[str, Array | None] = {}
+    for name, value in outputs.items():
+        if name not in program.outputs:
+            raise unknown("output", name, program.outputs)
+        absent = value is None and name in outline(program).gradients
+        results[name] = None if absent else _array(name, value)
+    if not results:
+        return {}
+    return Judge(contents.inputs).verdicts(observe(program.only(results)), results)
+
+
+def _explanation(faults: Mapping[str, Finding]) -> str:
+    described = []
+    for name, found in faults.items():
+        cause = f" ({found.cause})" if found.cause else ""
+        lines = [f"{name} is {found.verdict}{cause}: {found.detail}"]
+        lines += [f"    {element_line(name, element)}" for element in found.worst[:3]]
+        described.append("\n".join(one_line(line, 400) for line in lines))
+    return "\n".join(first_few(described, "outputs", 3))
 
 
 def _array(name: str, value: Any) -> Array:
-    if hasattr(value, "detach"):  # torch, whose bfloat16 NumPy cannot take directly
-        value = value.detach().cpu()
-        dtype = str(value.dtype).removeprefix("torch.")
-        narrow = (dtype in NUMPY and NUMPY[dtype].kind not in "fiub") or dtype.startswith("float8")
-        value = value.float().numpy().astype(NUMPY[dtype]) if narrow else value.numpy()
-    array = np.asarray(value)
+    if value is None:
+        raise BadInput(f"`{name}` is None, which only a gradient may be")
+    try:
+        array = np.asarray(_from_torch(value) if hasattr(value, "detach") else value)
+    except Exception as error:  # each framework has its own, as for a value traced under jit
+        reason = one_line(str(error).partition("\n")[0])
+        raise BadInput(f"`{name}` cannot be read as an array: {reason}") from None
     if name_of(array) not in NUMPY:
-        raise BadInput(f"`{name}` has dtype {array.dtype}; it must be one of: {', '.join(NUMPY)}")
+        found = f"has dtype {array.dtype}" if array.dtype != object else "is not an array"
+        raise BadInput(f"`{name}` {found}; the dtypes are {', '.join(NUMPY)}")
     return array.astype(NUMPY[name_of(array)], copy=False)
+
+
+def _from_torch(tensor: Any) -> Any:
+    """NumPy cannot take PyTorch's bfloat16 and float8 directly. float32 holds them exactly."""
+    tensor = tensor.detach().cpu().to_dense()
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    if dtype in NUMPY and dtype.startswith(("bfloat", "float8")):
+        return tensor.float().numpy().astype(NUMPY[dtype])
+    return tensor.numpy(force=True)

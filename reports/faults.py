@@ -42,6 +42,7 @@ def _rank(fault: Fault) -> tuple[int, ...]:
     return (
         row.known,
         not row.ordinary,
+        row.kind == "second-gradient",  # few programs take one
         GRAVEST_FIRST.index(row.verdict),
         row.route != "native",
         -len(fault.rows),

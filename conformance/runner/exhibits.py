@@ -62,10 +62,9 @@ def _arrays(outcomes: Outcomes) -> dict[str, dict[str, Array]]:
 
 
 def _picture(finding: Finding, operands: Mapping[str, Array]) -> Picture | None:
-    outside = getattr(finding, "outside", None)
-    if finding.values is None or outside is None:
+    if finding.values is None or finding.outside is None:
         return None
-    return pictures.picture(*finding.values, outside, operands)
+    return pictures.picture(*finding.values, finding.outside, operands)
 
 
 def _with_others(

@@ -1,4 +1,4 @@
-"""Thinning a discrepancy's numbers to what a picture needs. What is outside is never thinned away."""
+"""Thinning a discrepancy's numbers to what a picture needs. The worst are always kept."""
 
 from collections.abc import Mapping
 

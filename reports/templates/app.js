@@ -32,7 +32,7 @@ function Filters({ results, view, go }) {
       ${menu("verdict", "Verdict", ["discrepancy", ...results.verdicts])}
       ${menu("dtype", "Dtype", distinct(2))}
       ${menu("kind", "Kind", ["value", "gradients", "gradient", "second-gradient"])}
-      ${menu("route", "Route", ["native", "composed", "derived"])}
+      ${menu("route", "Route", ROUTES)}
       ${menu("suite", "Suite", distinct(0))}
       ${box("new", "New")}
       ${several && box("disagree", "Targets disagree")}
@@ -54,17 +54,20 @@ function App({ results }) {
     addEventListener("hashchange", follow);
     follow();
   }, []);
-  const name = VIEWS.has(view.view) ? view.view : results.isModel ? "cases" : "faults";
+  const home = results.isModel ? "cases" : "faults";
+  const name = VIEWS.has(view.view) ? view.view : home;
   const [, View] = VIEWS.get(name);
   const found = useMemo(() => select(results, view), FILTERS.map((filter) => view[filter]));
-  document.body.dataset.view = view.case ? "case" : name;
+  useLayoutEffect(() => {
+    document.body.dataset.view = view.case ? "case" : name === home ? "home" : name;
+    render(html`${[...VIEWS].map(([key, [label]]) => html`
+      <a href=${link(view, { view: key, fault: "" })} aria-current=${key === name ? "page" : null}>${label}</a>`)}`,
+    document.getElementById("tabs"));
+  });
   useKeptPlace(view);
   if (view.case) return html`<${CaseView} key=${[view.case, view.on, view.output].join()} results=${results} view=${view} />`;
   return html`
     ${results.isModel && html`<${FirstWrong} results=${results} view=${view} />`}
-    <nav aria-label="Views">${[...VIEWS].map(([key, [label]]) => html`
-      <a href=${link(view, { view: key, fault: "" })} aria-current=${key === name ? "page" : null}>${label}</a>`)}
-    </nav>
     ${View && html`
       <${Filters} results=${results} view=${view} go=${go} />
       <p class="quiet small" role="status">${grouped(found.length)} of ${plural(results.cases.length, "case")}</p>
@@ -84,6 +87,11 @@ function useKeptPlace(view) {
   }, [view.case]);
 }
 
+// With many targets the list that the scoreboard filters is below the fold.
+document.getElementById("scoreboard").addEventListener("click", (event) => {
+  if (event.target.closest("a")) setTimeout(() => document.getElementById("search")?.scrollIntoView({ block: "center" }), 50);
+});
+
 addEventListener("keydown", (event) => {
   const search = document.getElementById("search");
   if (event.key !== "/" || !search || event.target === search) return;
@@ -91,7 +99,7 @@ addEventListener("keydown", (event) => {
   search.focus();
 });
 
-document.body.dataset.view = "loading";
+document.body.dataset.view = "home";
 loadResults().then(
   (results) => render(html`<${App} results=${results} />`, document.getElementById("app")),
   (error) => render(html`<p class="notice">The results could not be read: ${error.message}</p>`, document.getElementById("app")),

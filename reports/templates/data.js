@@ -93,20 +93,21 @@ function groupBy(items, keyOf) {
   return groups;
 }
 
-// For each target: how many rows have each verdict, how many are new, and the routes taken.
+// For each target: how many rows have each verdict, how many are new, and how many conform by route.
 function tally(found) {
   const byTarget = new Map();
   for (const { matched } of found) {
     for (const row of matched) {
       if (!byTarget.has(row.target)) {
-        byTarget.set(row.target, { verdicts: {}, total: 0, good: 0, fresh: 0, routes: new Set() });
+        byTarget.set(row.target, { verdicts: {}, total: 0, fresh: 0, routes: {} });
       }
       const counts = byTarget.get(row.target);
       counts.verdicts[row.verdict] = (counts.verdicts[row.verdict] ?? 0) + 1;
       counts.total += 1;
-      counts.good += conforms(row);
       counts.fresh += row.failing && !row.known;
-      if (isJudged(row)) counts.routes.add(row.route);
+      const route = (counts.routes[row.route] ??= { good: 0, total: 0 });
+      route.good += conforms(row);
+      route.total += 1;
     }
   }
   return byTarget;

@@ -1,12 +1,13 @@
 // Small pieces that several views share. Preact sets every value as text, never as markup.
 
-const { html, render, useEffect, useMemo, useRef, useState } = htmPreact;
+const { html, render, useEffect, useLayoutEffect, useMemo, useRef, useState } = htmPreact;
 
 // Each verdict has a sign of its own, so that none depends on colour.
 const SIGNS = {
   pass: "✓", convention: "◇", imprecise: "≈", wrong: "✗", error: "!", crash: "‼", timeout: "…",
   unsupported: "–", undecided: "?",
 };
+const ROUTES = ["native", "composed", "derived"];
 const PAGE_LENGTH = 100;
 
 const grouped = (count) => count.toLocaleString("en");
@@ -47,27 +48,27 @@ function Copyable({ text, label }) {
     </div>`;
 }
 
-// One target's rows in a table cell: its failures, gravest first, and how many conform.
+// One target's rows in a table cell: its failures, gravest first, and how many conform by each route.
 function Tally({ counts, results, href }) {
   if (!counts) return html`<td class="quiet">·</td>`;
-  const { verdicts, good, total, fresh, routes } = counts;
+  const { verdicts, total, fresh, routes } = counts;
   const failures = results.gravestFirst.filter((verdict) => verdicts[verdict]);
-  const lone = Object.keys(verdicts).length === 1 && Object.keys(verdicts)[0];
-  const idle = ["unsupported", "undecided"].filter((verdict) => verdicts[verdict]);
-  const lowered = [...routes].filter((route) => route !== "native").sort();
+  const best = ["pass", "convention"].find((verdict) => verdicts[verdict]);
+  const named = best || failures.length ? failures : Object.keys(verdicts);
   const title = Object.entries(verdicts).map(([verdict, count]) => `${count} ${verdict}`).join(", ");
-  const counted = (verdict) => html`
-    <${Verdict} verdict=${verdict}>${lone && total === 1 ? "" : `${grouped(verdicts[verdict])} `}${verdict}<//> `;
+  const share = (route) => routes[route] && html`
+    <span class="whole">
+      ${best && html`<${Verdict} verdict=${routes[route].good ? best : "unsupported"}>
+        ${grouped(routes[route].good)}/${grouped(routes[route].total)}<//>`}
+      ${route !== "native" && html` <span class="quiet small">${route}</span>`}
+    </span> `;
   return html`
-    <td class="tally ${failures[0] ?? (good ? "pass" : "unsupported")}">
+    <td class="tally ${failures[0] ?? best ?? "unsupported"}">
       <a href=${href} title=${title}>
-        ${failures.map(counted)}
         ${fresh > 0 && html`<${Status} known=${false} /> `}
-        ${good > 0 && html`
-          <${Verdict} verdict=${verdicts.pass ? "pass" : "convention"}>${grouped(good)}/${grouped(total)}<//> `}
-        ${!good && !failures.length && idle.map(counted)}
-        ${lowered.length > 0 && html`
-          <span class="quiet small">${routes.has("native") ? "partly " : ""}${lowered.join(", ")}</span>`}
+        ${named.map((verdict) => html`
+          <${Verdict} verdict=${verdict}>${total > 1 && `${grouped(verdicts[verdict])} `}${verdict}<//> `)}
+        ${ROUTES.map(share)}
       </a>
     </td>`;
 }

@@ -158,7 +158,8 @@ function Conventions({ results, view, found }) {
     <p class="quiet">Where mathematics or a specification leaves a choice: at ties, kinks and singular points.
       None is a fault. Only a framework's own operators and autodiff count here.</p>
     <div class="scroll" tabindex="0"><table class="conventions">
-      <thead><tr><th>Choice</th>${targets.map((target) => html`<th>${target}</th>`)}</tr></thead>
+      <thead><tr><th>Choice</th>${targets.map((target) => html`
+        <th>${target === "reference" ? "published numbers" : target}</th>`)}</tr></thead>
       <tbody>${choices.map(([choice, { ops, targets: stances }]) => html`
         <tr>
           <th scope="row">${choice}
