@@ -25,6 +25,16 @@ class Selection:
     def is_filtered(self) -> bool:
         return bool(self.ops or self.dtypes or self.text)
 
+    def check(self) -> None:
+        for what, given, valid in (
+            ("suite", self.suites, SUITES),
+            ("operator", self.ops, PUBLIC),
+            ("dtype", self.dtypes, ALL),
+        ):
+            for name in given:
+                if name not in valid:
+                    raise unknown(what, name, valid)
+
     def admits(self, case: Case) -> bool:
         return (
             self.text.lower() in case.id.lower()
@@ -80,21 +90,31 @@ DEFAULT_SUITES = ("documented", "operators", "graphs")
 
 
 def select(selection: Selection) -> list[Case]:
-    for what, given, valid in (
-        ("suite", selection.suites, SUITES),
-        ("operator", selection.ops, PUBLIC),
-        ("dtype", selection.dtypes, ALL),
-    ):
-        for name in given:
-            if name not in valid:
-                raise unknown(what, name, valid)
+    selection.check()
     suites = dict.fromkeys(selection.suites or (() if selection.paths else DEFAULT_SUITES))
     sources = [*map(_from_files, selection.paths), *(SUITES[name](selection) for name in suites)]
     cases: dict[str, Case] = {}
     for case in (case for source in sources for case in source):
         first = cases.setdefault(case.id, case)
         if first is not case and Path(first.file).resolve() != Path(case.file).resolve():
-            raise BadInput(
-                f"{case.file or case.suite}: case {case.id!r}: duplicate id, also in {first.file or first.suite}"
-            )
+            place, other = case.file or case.suite, first.file or first.suite
+            raise BadInput(f"{place}: case {case.id!r}: duplicate id, also in {other}")
     return [case for case in cases.values() if selection.admits(case)]
+
+
+def find(name: str, paths: Sequence[Path] = ()) -> Case:
+    """The case with this id, in these files or else the built-in suites; or a file's only case."""
+    if name.endswith(SUFFIX) and not paths:
+        cases = select(Selection([Path(name)]))
+        if len(cases) != 1:
+            raise BadInput(f"{name}: holds {len(cases)} cases; give an id, and --file {name}")
+        return cases[0]
+    suite = name.partition("/")[0]
+    by_id = {
+        case.id: case
+        for case in select(Selection(paths, [suite] * (suite in SUITES and not paths)))
+    }
+    if name not in by_id:
+        hint = "" if paths or suite in SUITES else "; for a case of your own, add --file PATH"
+        raise BadInput(f"{unknown('case', name, by_id)}{hint}")
+    return by_id[name]
