@@ -12,13 +12,15 @@ from unittest import SkipTest
 import onnx
 
 from conformance.adapters.onnx_adapter import OnnxAdapter
-from conformance.dtypes import Array
+from conformance.adapters.onnx_graph import ELEMENT_TYPES
+from conformance.dtypes import FLOAT8S, NUMPY, Array
 from conformance.errors import BadInput, Unsupported
 
+_FOREIGN = {ELEMENT_TYPES[name]: NUMPY[name] for name in ("bfloat16", *FLOAT8S)}
 _NO_TYPE = re.compile(r"op_type:(\w+).*unsupported type: (tensor\(\w+\))")
 # The interface has no error for a missing kernel, so these are the ways that backends say it.
 _DECLINING = (NotImplementedError, SkipTest)
-_DECLINED = re.compile(r"NOT_IMPLEMENTED|not a registered function")
+_DECLINED = re.compile(r"NOT_IMPLEMENTED|not a registered function|Numpy[ _][Tt]ype")
 
 
 def require_types(model: onnx.ModelProto) -> None:
@@ -64,11 +66,20 @@ class OnnxBackend(OnnxAdapter):
             raise Unsupported("the backend says that it is not compatible with this model")
         weights = {x.name for x in model.graph.initializer}
         order = [x.name for x in model.graph.input if x.name not in weights]
-        return _declining(self._backend.prepare, model, device), order
+        types = [y.type.tensor_type.elem_type for y in model.graph.output]
+        return _declining(self._backend.prepare, model, device), order, types
 
     def run_model(self, loaded: Any, feeds: dict[str, Array]) -> list[Array]:
-        prepared, order = loaded
-        return list(_declining(prepared.run, [feeds[name] for name in order]))
+        prepared, order, types = loaded
+        results = _declining(prepared.run, [feeds[name] for name in order])
+        return [_labelled(y, element_type) for y, element_type in zip(results, types, strict=True)]
+
+
+def _labelled(result: Any, element_type: int) -> Any:
+    """A type that NumPy lacks may come back as its bits."""
+    dtype = _FOREIGN.get(element_type)
+    is_bits = dtype is not None and getattr(result, "dtype", None) == f"uint{8 * dtype.itemsize}"
+    return result.view(dtype) if is_bits else result
 
 
 def _declining(function: Any, *arguments: Any) -> Any:

@@ -92,6 +92,8 @@ class Graph:
                 input=[names[x] for x in node.input],
                 output=[names[y] for y in node.output],
             )
+        for info in (*other.value_info, *other.output):  # some kernels read their result's shape
+            self.proto.value_info.add(name=names[info.name], type=info.type)
         return dict(names)
 
     def _typed(self, names: Sequence[str], likes: Iterable[Var]) -> dict[Var, Value]:

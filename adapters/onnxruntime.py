@@ -30,6 +30,10 @@ _NO_KERNEL = re.compile(
 _NO_TYPE = re.compile(r"Type '(tensor\(\w+\))' of input parameter \(.*?\) of operator \((\w+)\)")
 _DECLINED = re.compile(
     r"\w+ data type is not supported with \w+"
+    r"|Opset \d+ is under development|Unsupported model IR version: \d+"
+    r"|[\w.:]+\(-?\d+\) is not a registered function/op"
+    r"|Batchwise recurrent operations \(layout == 1\) are not supported"
+    r"|Non per-tensor quantization is not supported"
     r"|The gradient builder has not been registered: \w+"
     r"|GradientBuilder is not implemented for [^.]+"
     r"|Cannot compute the partial derivative"
