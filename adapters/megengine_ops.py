@@ -8,6 +8,7 @@ import numpy as np
 from megengine import functional as mf
 
 from conformance.adapters.support import needs
+from conformance.adapters.unstable_sort import needs_no_ties
 from conformance.ops.axes import axes_of, inverse, last_order
 from conformance.ops.geometry import Window, transposed_window, window_on
 from conformance.ops.shapes import slices
@@ -41,7 +42,9 @@ def _on_rows(kernel: Callable[[Any], Any], x: Any, axis: int) -> list[Any]:
     return [mf.transpose(y.reshape(*moved.shape[:-1], -1), inverse(order)) for y in results]
 
 
-def _sorted(x: Any, axis: int, descending: bool) -> list[Any]:
+def _sorted(x: Any, *, axis: int, descending: bool, stable: bool) -> list[Any]:
+    if stable and descending:  # it then reverses equal elements too
+        needs_no_ties(x.numpy(), axis)
     return _on_rows(lambda rows: mf.sort(rows, descending), x, axis)
 
 
@@ -294,7 +297,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "var": _spread(mf.var),
     "vector_norm": _norm,
     # Shape and indexing
-    "argsort": lambda x, axis, descending, stable: _sorted(x, axis, descending)[1],
+    "argsort": lambda x, **attrs: _sorted(x, **attrs)[1],
     "astype": lambda x, dtype: x.astype("int32" if dtype == "int64" else dtype),
     "broadcast_to": mf.broadcast_to,
     "concat": lambda *xs, axis: mf.concat(xs, axis),
@@ -309,7 +312,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "reshape": lambda x, shape: mf.reshape(x, shape),
     "roll": _roll,
     "slice": lambda x, **limits: x[slices(**limits)],
-    "sort": lambda x, axis, descending, stable: _sorted(x, axis, descending)[0],
+    "sort": lambda x, **attrs: _sorted(x, **attrs)[0],
     "split": _split,
     "squeeze": mf.squeeze,
     "stack": lambda *xs, axis: mf.stack(xs, axis),

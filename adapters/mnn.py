@@ -26,7 +26,16 @@ from conformance.program import Node, Program, between
 _FULL, _CONTENT = 0, 1
 _LAZY_MODES = ("mixed", "full", "content")
 # These have a gradient only once they are lowered, as the content mode does.
-_ONLY_WHEN_LOWERED = ("flip", "gather_nd", "pad", "stack", "take", "tile")
+_ONLY_WHEN_LOWERED = (
+    "depth_to_space",
+    "flip",
+    "gather_nd",
+    "pad",
+    "space_to_depth",
+    "stack",
+    "take",
+    "tile",
+)
 _DTYPES = ("float32", "int32", "bool", "int64")
 
 
@@ -62,9 +71,14 @@ class Mnn(Adapter):
         return expr.const(np.array(array, order="C"), list(array.shape), expr.NCHW, dtype)
 
     def to_numpy(self, tensor: Any) -> Array:
+        if tensor.shape is None:
+            raise RuntimeError("MNN cannot work out the shape of the result")
         if not tensor.size:  # there is no memory to read
             return np.empty(tensor.shape, np.float32 if tensor.dtype == expr.float else np.int32)
-        return np.array(tensor.read())  # the view dies with the variable
+        try:
+            return np.array(tensor.read())  # the view dies with the variable
+        except SystemError as error:
+            raise RuntimeError(f"MNN cannot compute the result: {error.__cause__}") from None
 
     @contextmanager
     def _recording(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ import numpy as np
 from _mnncengine import _expr as expr
 
 from conformance.adapters.support import needs
+from conformance.adapters.unstable_sort import needs_no_ties
 from conformance.ops.axes import axes_of
 from conformance.ops.geometry import Window, transposed_window, window_on
 from conformance.ops.shapes import slice_ranges
@@ -94,8 +95,18 @@ def _matmul(a: Any, b: Any) -> Any:
     return expr.matmul(a, b, False, False)
 
 
+def _check_indices(indices: Any) -> None:
+    needs(not indices.size or indices.read().min() >= 0, "negative indices: they read zeros")
+
+
+def _gather_nd(x: Any, indices: Any) -> Any:
+    _check_indices(indices)
+    return expr.gather_nd(x, indices)
+
+
 def _take(x: Any, indices: Any, *, axis: int | None) -> Any:
     """Its gather works along the first axis."""
+    _check_indices(indices)
     axis, count = (axis or 0) % x.ndim, indices.ndim
     if axis == 0:
         return expr.gather(x, indices)
@@ -110,6 +121,13 @@ def _slice(x: Any, **limits: Any) -> Any:
     to_the_start = sum(1 << axis for axis, part in enumerate(parts) if part.stop < 0)
     bounds = ([getattr(part, name) for part in parts] for name in ("start", "stop", "step"))
     return expr.strided_slice(x, *map(_ints, bounds), 0, to_the_start, 0, 0, 0)
+
+
+def _sort(x: Any, positions: bool, *, axis: int, descending: bool, stable: bool) -> Any:
+    # The order of equal elements shows in their positions, and in a gradient.
+    if stable and x.size and (positions or x.dtype == expr.float):
+        needs_no_ties(x.read(), axis)
+    return expr.sort(x, axis, positions, descending)
 
 
 def _flip(x: Any, *, axis: Any) -> Any:
@@ -191,9 +209,10 @@ def _conv(x: Any, weight: Any, bias: Any = None, *, groups: int, **geometry: Any
 def _conv_transpose(
     x: Any, weight: Any, bias: Any = None, *, groups: int, output_padding: Any, **geometry: Any
 ) -> Any:
+    needs(groups == 1, "stated layout of the weights of a grouped transposed convolution")
     needs(not np.any(output_padding), "output padding")
     at = transposed_window(tuple(x.shape[2:]), tuple(weight.shape[2:]), extra=0, **geometry)
-    bias = _no_bias(weight.shape[1] * groups) if bias is None else bias
+    bias = _no_bias(weight.shape[1]) if bias is None else bias
     return _convolution(expr.conv2d_transpose, x, weight, bias, at, groups, geometry["padding"])
 
 
@@ -294,21 +313,21 @@ OPS: dict[str, Callable[..., Any]] = {
     "prod": _reduction(expr.reduce_prod),
     "sum": _reduction(expr.reduce_sum),
     # Shape and indexing
-    "argsort": lambda x, axis, descending, stable: expr.sort(x, axis, True, descending),
+    "argsort": lambda x, **attrs: _sort(x, True, **attrs),
     "astype": _astype,
     "broadcast_to": lambda x, shape: expr.broadcast_to(x, _ints(shape)),
     "concat": lambda *xs, axis: expr.concat(list(xs), axis),
     "copy": lambda x: expr.clone(x, False),
     "depth_to_space": _depth_to_space,
-    "expand_dims": lambda x, axis: expr.expand_dims(x, axis),
+    "expand_dims": lambda x, axis: expr.unsqueeze(x, [axis % (x.ndim + 1)]),
     "flip": _flip,
-    "gather_nd": expr.gather_nd,
+    "gather_nd": _gather_nd,
     "one_hot": _one_hot,
     "pad": _pad,
     "permute_dims": lambda x, axes: expr.transpose(x, [a % len(axes) for a in axes]),
     "reshape": _reshape,
     "slice": _slice,
-    "sort": lambda x, axis, descending, stable: expr.sort(x, axis, False, descending),
+    "sort": lambda x, **attrs: _sort(x, False, **attrs),
     "space_to_depth": lambda x, block: expr.space_to_depth(x, block),
     "split": _split,
     "squeeze": lambda x, axis: expr.squeeze(x, _axes(x, axis)),

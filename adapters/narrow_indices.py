@@ -24,7 +24,7 @@ def narrowed(array: Array) -> Array:
 def with_wide_indices(program: Program, results: Mapping[str, Array]) -> dict[str, Array]:
     return {
         name: y.astype(np.int64)
-        if (program.outputs[name].dtype, y.dtype) == ("int64", np.int32)
+        if program.outputs[name].dtype == "int64" and y.dtype == np.int32
         else y
         for name, y in results.items()
     }

@@ -14,6 +14,7 @@ from conformance.tomlfile import checked, within
 
 DEFAULT_TARGETS = (REFERENCE, "tensorflow", "onnxruntime")
 CONFIG = Path("conformance.toml")
+_ONNX_BACKEND = Location("conformance.adapters.onnx_backend", "OnnxBackend")
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,19 @@ def configured(config: Path | None) -> dict[str, Target]:
             with within(f"targets.{name}"):
                 if name == REFERENCE:
                     raise BadInput("that name is taken")
-                checked(table, {"adapter": str, "python": str, "options": dict}, ("adapter",))
+                checked(table, {"adapter": str, "backend": str, "python": str, "options": dict})
+                if ("adapter" in table) == ("backend" in table):
+                    raise BadInput("give either `adapter` or `backend`")
                 python = table.get("python")
                 if python and len(Path(python).parts) > 1:
                     # Not resolved: a virtual environment's python is a link out of it.
                     python = str((path.parent / Path(python).expanduser()).absolute())
-                location = _locate(table["adapter"], path.parent, ())
-                targets[name] = Target(name, location, python, table.get("options", {}))
+                options = table.get("options", {})
+                if "backend" in table:
+                    location, options = _ONNX_BACKEND, {**options, "backend": table["backend"]}
+                else:
+                    location = _locate(table["adapter"], path.parent, ())
+                targets[name] = Target(name, location, python, options)
     return targets
 
 
