@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from conformance.judge.trial import outline
 from conformance.judge.verdicts import Finding, Judge
 from conformance.reports.terminal import element_line, first_few, one_line
 from conformance.results import DISCREPANCIES
+from conformance.runner.exhibits import with_own_inputs
 from conformance.suites.case import Contents
 from conformance.transforms.observe import observe
 
@@ -61,7 +63,11 @@ def _findings(
         results[name] = None if absent else _array(name, value)
     if not results:
         return {}
-    return Judge(contents.inputs).verdicts(observe(program.only(results)), results)
+    findings = Judge(contents.inputs).verdicts(observe(program.only(results)), results)
+    return {
+        name: replace(found, worst=with_own_inputs(found.worst, program, name))
+        for name, found in findings.items()
+    }
 
 
 def _explanation(faults: Mapping[str, Finding]) -> str:

@@ -71,7 +71,7 @@ def _alike(rows: Sequence[Row]) -> list[list[Row]]:
         if "*" not in row.case:  # it would be read as a pattern
             size = 0 if row.cause or not row.error else math.log10(min(row.error, 1e300)) // 1
             by_case[row.case, row.target, row.op, row.verdict, row.cause, size].append(row)
-    groups = defaultdict(list)
+    groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for (_, *fault), found in by_case.items():
         groups[(*fault, *(row.output for row in found))] += found
     return list(groups.values())

@@ -1,6 +1,7 @@
 """The results as pandas tables, and as CSV."""
 
 import re
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -8,7 +9,7 @@ from conformance.results import DISCREPANCIES, Row, Run
 
 # A spreadsheet takes a cell that starts so as a formula.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_NOT_TEXT = ["known", "error", "ordinary"]
 
 
 def frame(run: Run) -> pd.DataFrame:
@@ -17,40 +18,28 @@ def frame(run: Run) -> pd.DataFrame:
 
 
 def csv_files(rows: pd.DataFrame, run: Run) -> dict[str, bytes]:
-    """Each row carries its target's versions and settings and the CPU, so that it stands alone.
-
-    Few cells are distinct, so each is formatted once. `to_csv` takes several times as long.
-    """
-    columns = [_cells(rows[name]) for name in Row._fields]
+    """Each row carries its target's versions and settings and the CPU, so that it stands alone."""
     described = {
-        name: ",".join(map(_cell, (*_described(about), run.about.get("cpu", ""))))
-        for name, about in run.targets.items()
+        part: rows["target"].map({name: _pairs(x[part]) for name, x in run.targets.items()})
+        for part in ("versions", "settings")
     }
-    columns.append(rows["target"].map(described).tolist())
-    lines = pd.Series(list(map(",".join, zip(*columns, strict=True))), dtype=object)
-    header = ",".join([*Row._fields, "versions", "settings", "cpu"])
+    table = rows.assign(**described, cpu=run.about.get("cpu", "")).astype(object)
+    table["error"] = table["error"].map("{:.3g}".format)
+    for column in table.columns.difference(_NOT_TEXT):
+        # Few cells are distinct, and most columns have nothing to change.
+        inert = {text: _inert(text) for text in set(table[column].tolist())}
+        if any(text != safe for text, safe in inert.items()):
+            table[column] = table[column].map(inert.__getitem__)
+    parts = {"results": table, "discrepancies": table[table["verdict"].isin(DISCREPANCIES)]}
     return {
-        name: "\n".join([header, *chosen.tolist(), ""]).encode(errors="replace")
-        for name, chosen in (
-            ("results.csv", lines),
-            ("discrepancies.csv", lines[rows["verdict"].isin(DISCREPANCIES)]),
-        )
+        f"{name}.csv": part.to_csv(index=False, lineterminator="\r\n").encode(errors="replace")
+        for name, part in parts.items()
     }
 
 
-def _described(about: dict[str, dict[str, str]]) -> list[str]:
-    parts = (about["versions"], about["settings"])
-    return [" ".join(f"{key}={value}" for key, value in part.items()) for part in parts]
+def _pairs(described: Mapping[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in described.items())
 
 
-def _cells(column: "pd.Series[str]") -> list[str]:
-    values = column.tolist()
-    cells = {value: _cell(value) for value in set(values)}
-    return list(map(cells.__getitem__, values))
-
-
-def _cell(value: object) -> str:
-    if not isinstance(value, str):
-        return f"{value:.3g}" if isinstance(value, float) else str(value)
-    text = ("'" if _FORMULA.match(value) else "") + value.replace("\0", " ")
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _inert(text: str) -> str:
+    return ("'" if _FORMULA.match(text) else "") + text.replace("\0", " ")

@@ -4,6 +4,8 @@ import json
 import random
 import shlex
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -97,6 +99,15 @@ def test_the_command_that_it_shows_reproduces_the_case(show, report):
     words = shlex.split(show(report, "case=t/exp").locator(".copyable pre").inner_text())
     assert words[:3] == ["conformance", "repro", "t/exp"]
     assert "exp" in conformance(report.parent, *words[1:]).out
+
+
+def test_a_script_is_in_the_page_on_request(show, tmp_path):
+    page = show(run(tmp_path, *BAD, "-k", "t/exp", "--scripts", 1).report)
+    page.locator(".faults .title").click()
+    page.get_by_text("Standalone script").click()
+    script = page.locator("details .copyable pre").inner_text()
+    done = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True)
+    assert (done.returncode, "20.28" in done.stdout + done.stderr) == (1, True)
 
 
 def test_a_tensor_has_a_heat_map_and_a_loop_its_curves(show, report):

@@ -4,15 +4,18 @@ import gzip
 import json
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from harness import ROOT, conformance, read_csv
 from markdown_it import MarkdownIt
 from reported import BAD, GOOD, HOSTILE, row, run, run_of
 
+from conformance.bounds.ball import Ball
 from conformance.errors import BadInput
 from conformance.reports import folder, markdown
 from conformance.reports.faults import faults
 from conformance.results import RUN_FILE, Run
+from conformance.runner.pictures import picture
 
 SAVED = ROOT / "tests" / "data" / "saved-run"
 
@@ -83,6 +86,18 @@ def test_faults_rank_new_then_ordinary_then_grave():
         row("d", "wrong", known=True),
     ]
     assert [fault.example for fault in faults([*reversed(ranked), row()])] == ranked
+
+
+def test_thinning_a_large_tensor_keeps_its_one_wrong_element():
+    x = np.linspace(1, 2, 200_000).reshape(4, 250, 200)
+    got, ball = x * (1 + 1e-7), Ball.checked(x, x * 1e-6)
+    got[3, 249, 7] *= 1.5
+    outside = np.abs(got - x) > ball.radius
+    series = picture(ball, got, outside, {"x": x})["series"]
+    points = list(zip(*(series[key].split() for key in ("error", "outside")), strict=True))
+    assert len(points) < 100 and [point for point in points if point[1] == "1"] == [("0.5", "1")]
+    *above, last = picture(ball, got, outside, {})["series"].values()
+    assert set("".join(above)) == {"1"} and last == "14" + "1" * 38
 
 
 def test_out_leaves_other_files_alone(tmp_path):

@@ -37,6 +37,11 @@ def conclude(
     run: Run, options: argparse.Namespace, known: Known, *, whole_suites: bool = False
 ) -> int:
     """`whole_suites` says that no case was filtered out, other than by sharding."""
+    _remember_selectors(run, options)
+    if getattr(options, "scripts", None) and not run.interrupted:
+        from conformance.cli.scripts import embed
+
+        embed(run, options)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C would lose the results
     run.about.setdefault("command", shlex.join(["conformance", *sys.argv[1:]]))
     run.about["whole_suites"] = whole_suites
@@ -48,7 +53,6 @@ def conclude(
     if not run.interrupted:
         run.fixed = [entry.describe() for entry in known.fixed(run.rows, whole_suites=whole)]
     _describe_conventions(run)
-    _remember_selectors(run, options)
     # A run that judged nothing has failed, and must not replace one that did.
     keep = judged or (run.rows and not folder.holds_report(options.out))
     page = folder.write(run, options.out) if keep else None

@@ -75,6 +75,12 @@ def add_targets(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="per case (default: %(default)g)",
     )
+    parser.add_argument(
+        "--scripts",
+        type=positive(int),
+        metavar="N",
+        help="put standalone scripts for the first N faults in the page (each starts a worker)",
+    )
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from conformance.judge.evidence import number
 from conformance.judge.trial import Truth, outline
 from conformance.judge.verdicts import Finding
 from conformance.ops import OPS
+from conformance.program import Program, upstream
 from conformance.results import Element, Exhibit, Picture
 from conformance.runner import pictures
 from conformance.suites.case import Case, Contents
@@ -37,7 +38,10 @@ def exhibit(
     for target, found in findings.items():
         for name, finding in found.items():
             if finding.worst:
-                worst.setdefault(target, {})[name] = _with_others(finding, target, name, results)
+                elements = _with_others(finding, target, name, results)
+                worst.setdefault(target, {})[name] = with_own_inputs(
+                    elements, contents.program, name
+                )
             if picture := _picture(finding, operands):
                 drawn.setdefault(target, {})[name] = picture
     return Exhibit(
@@ -84,6 +88,17 @@ def _with_others(
         return {key: number(x[tuple(index)], name_of(x)) for key, x in others.items()}
 
     return [{**element, "others": at(element["index"])} for element in finding.worst]
+
+
+def with_own_inputs(elements: list[Element], program: Program, output: str) -> list[Element]:
+    """Without the inputs that the output does not depend on, such as another's cotangent."""
+    y = program.outputs[output]
+    used = {y, *(x for node in upstream(program.nodes, [y]) for x in node.inputs)}
+    names = {name for name, x in program.inputs.items() if x in used}
+    return [
+        {**element, "inputs": {key: x for key, x in element["inputs"].items() if key in names}}
+        for element in elements
+    ]
 
 
 def _curves(contents: Contents, results: Mapping[str, Mapping[str, Array]]) -> Iterator[Picture]:

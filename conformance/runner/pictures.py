@@ -61,9 +61,9 @@ def _worst(places: Array, errors: Array, outside: Array) -> int:
 def _heat_map(ball: Ball, got: Array, outside: Array) -> Picture:
     """The last axis runs across and the others down. A cell shows the worst element in it."""
     gap = np.abs(got * 1.0 - ball.mid * 1.0)
-    levels = 2 + sum(~(gap <= ball.radius * multiple) for multiple in _MULTIPLES)
-    levels = np.where(np.isfinite(gap), levels, _NOT_A_NUMBER)
-    levels = np.where(outside, levels, gap > 0).astype(np.uint8).reshape(-1, got.shape[-1])
+    steps = sum(~(gap <= ball.radius * multiple) for multiple in _MULTIPLES)
+    beyond = np.where(np.isfinite(gap), 2 + steps, _NOT_A_NUMBER)
+    levels = np.where(outside, beyond, gap > 0).astype(np.uint8).reshape(-1, got.shape[-1])
     rows, columns = (
         np.arange(0, length, -(-length // most))
         for length, most in zip(levels.shape, (_MAP_ROWS, _MAP_COLUMNS), strict=True)

@@ -68,7 +68,7 @@ function describeErrors({ title, series }) {
   const options = {
     scales: { x: { time: false, range: padded }, y: { range: [floor - step / 3, ceiling + step / 3] } },
     axes: [
-      axis(title, { space: 80, values: (_, ticks) => ticks.map((t) => brief(scale.from(t))) }),
+      axis(title, { size: 30, space: 80, values: (_, ticks) => ticks.map((t) => brief(scale.from(t))) }),
       axis("relative error", { size: 60, splits, values: (_, ticks) => ticks.map(label) }),
     ],
     series: [
@@ -87,23 +87,36 @@ function padded(_, least, most) {
   return [least - margin, most + margin];
 }
 
-function describeSteps({ title, series }) {
-  const curves = Object.entries(series).filter(([name]) => name);
-  const dashes = [[], [8, 4], [2, 3], [10, 3, 2, 3]];
-  const inks = ["quiet", "bad", "link", "good", "warn"];
+const STROKES = [["solid", []], ["dashed", [8, 4]], ["dotted", [2, 3]]];
+const INKS = ["quiet", "link", "warn", "text"];
+
+// `value` gives the height of a curve at each step, or nothing to leave the curve out.
+function describeCurves({ series }, label, value) {
+  const curves = Object.entries(series).filter(([name]) => name).map(([name, text], n) => {
+    const [style, dash] = STROKES[n % STROKES.length];
+    const ys = numbers(text).map((y, step) => value(y, step, name));
+    return { label: name, style, dash, stroke: colour(INKS[n % INKS.length]), ys };
+  }).filter(({ ys }) => ys.some(Number.isFinite));
+  const shown = (_, y) => (y == null ? "–" : brief(y));
   const options = {
     scales: { x: { time: false } },
-    axes: [axis("step"), axis(title, { size: 70 })],
+    axes: [axis("step", { size: 30 }), axis(label, { size: 70 })],
+    legend: { markers: { dash: (_, n) => curves[n - 1].style } },
     series: [
-      { label: "step" },
-      ...curves.map(([name], n) => ({
-        label: name, stroke: colour(inks[n % inks.length]), dash: dashes[n % dashes.length], width: 2,
-        points: { show: false }, value: (_, y) => (y == null ? "–" : brief(y)),
-      })),
+      { label: "step", value: shown },
+      ...curves.map(({ label, stroke, dash }) => ({ label, stroke, dash, width: 2, points: { show: false }, value: shown })),
     ],
   };
-  const drawn = ([, text]) => numbers(text).map((y) => (Number.isFinite(y) ? y : null));
-  return [options, [numbers(series[""]), ...curves.map(drawn)]];
+  return [options, [numbers(series[""]), ...curves.map(({ ys }) => ys.map((y) => (Number.isFinite(y) ? y : null)))]];
+}
+
+const describeSteps = (picture) => describeCurves(picture, picture.title, (y) => y);
+
+// Curves that differ by a percent lie on top of each other, so their distance has its own plot.
+function describeDrift(picture) {
+  const expected = numbers(picture.series.expected);
+  const share = (y, step, name) => (name === "expected" ? NaN : (y - expected[step]) / Math.abs(expected[step]));
+  return describeCurves(picture, "relative difference", share);
 }
 
 const LEVELS = [
@@ -130,8 +143,14 @@ function HeatMap({ picture: { title, series } }) {
 
 function Picture({ picture }) {
   if (picture.kind === "heat") return html`<${HeatMap} picture=${picture} />`;
-  const [describe, caption] = picture.kind === "steps"
-    ? [describeSteps, `${picture.title} at each step. The expected curve is one exact run; verdicts judge each step from the target's own previous one.`]
-    : [describeErrors, `Relative error against ${picture.title}. Points above the dashed bound are outside it.`];
-  return html`<${Plot} picture=${picture} describe=${describe} caption=${caption} />`;
+  const plot = (describe, caption) => html`<${Plot} picture=${picture} describe=${describe} caption=${caption} />`;
+  if (picture.kind === "errors") {
+    return plot(describeErrors, `Relative error against ${picture.title}. Points above the dashed bound are outside it.`);
+  }
+  return html`
+    <div class="pair">
+      ${plot(describeSteps, `${picture.title} at each step of the loop.`)}
+      ${picture.series.expected && plot(describeDrift,
+        "The distance from one exact run. Verdicts judge each step from the target's own previous one.")}
+    </div>`;
 }
