@@ -9,7 +9,7 @@ run: .venv/default-targets
 	$(BIN)/conformance run
 
 test: .venv/everything
-	$(BIN)/pytest --numprocesses 2 --quiet
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --quiet
 
 # mypy cannot follow the mapping of adapters/, cases/ and reports/, so it reads a built tree.
 lint: .venv/everything

@@ -17,7 +17,7 @@ ELEMENTARY = 8.0
 SPECIAL = 16.0
 
 # A sum of up to this many terms is a step of a formula. A longer one needs an accumulator.
-SHORT_SUM = 4
+SHORT_SUM = 16
 
 # From this length, independent errors in a sum of noise grow like the root of the length.
 LONG_SUM = 64

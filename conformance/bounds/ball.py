@@ -87,6 +87,10 @@ class Arithmetic:
     truncate_factors: bool = False
     term_error: float = 0.0  # in place of rounding, each step errs by this share of its terms
 
+    @property
+    def is_hypothesis(self) -> bool:
+        return bool(self.computed_in or self.half_accumulator or self.term_error)
+
 
 @dataclass(frozen=True)
 class Step:

@@ -1,5 +1,6 @@
 """Error rules for sums and products of many terms, taken in any order."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ def summed(step: Step, evaluate: Evaluate, x: Ball, *positions: Ball, **attrs: A
     size = np.abs(mid) if rad is None else np.abs(mid) + rad
     magnitude = total(size)
     longest = int(count.max(initial=0))
-    accumulator, unit = _accumulator(step, longest)
+    accumulator, unit = _accumulator(step)
     roundings = np.maximum(count - 1, 0)
     if not step.lone:
         roundings = roundings + np.minimum(roundings, allowances.REWRITE - 1)
@@ -34,6 +35,8 @@ def summed(step: Step, evaluate: Evaluate, x: Ball, *positions: Ball, **attrs: A
         own = np.minimum(own, _for_noise(unit, count, magnitude, total(size * size)))
     if _whole_numbers(step, longest, x):
         own = np.where(magnitude <= 2.0**accumulator.precision, 0.0, own)
+    if share := _in_half_steps(step, longest):
+        own = own + share * magnitude
     radius = own if rad is None else own + total(rad)
     if x.finite:
         return _in_range(step, y, radius, magnitude)
@@ -56,7 +59,7 @@ def contracted(step: Step, evaluate: Evaluate, a: Ball, b: Ball) -> Ball:
     size_a = np.abs(mid_a) if rad_a is None else np.abs(mid_a) + rad_a
     size_b = np.abs(mid_b) if rad_b is None else np.abs(mid_b) + rad_b
     magnitude = size_a @ size_b
-    accumulator, unit = _accumulator(step, count)
+    accumulator, unit = _accumulator(step)
     radius = _worst(step, count + step.room - 1) * unit * magnitude
     if _may_estimate(step, count) and (_is_noise(mid_a) or _is_noise(mid_b)):
         squares = (size_a * size_a) @ (size_b * size_b)
@@ -64,6 +67,8 @@ def contracted(step: Step, evaluate: Evaluate, a: Ball, b: Ball) -> Ball:
     radius = radius + count * step.tiny
     if _whole_numbers(step, count, a, b):
         radius = np.where(magnitude <= 2.0**accumulator.precision, 0.0, radius)
+    if share := _in_half_steps(step, count + 1):
+        radius = radius + share * magnitude
     if rad_a is not None:
         radius = radius + rad_a @ size_b
     if rad_b is not None:
@@ -86,7 +91,8 @@ def multiplied(step: Step, evaluate: Evaluate, x: Ball, *, tally: Evaluate, **at
         return Ball(y, finite=True, stored=True).unknown_where(total(x.radius) > 0)
     size, count = np.abs(x.mid), total(np.ones(x.mid.shape))
     roundings = _worst(step, np.maximum(count - 1, 0) * step.room)
-    unit = _accumulator(step, int(count.max(initial=0)))[1]
+    longest = int(count.max(initial=0))
+    unit = _accumulator(step)[1] + _in_half_steps(step, longest) / max(longest - 1, 1)
     largest = product(size + x.radius)
     relative = total(np.where(size > 0, x.radius / size, 0.0))
     moved = np.where(y == 0, largest, np.abs(y) * np.expm1(relative))
@@ -103,12 +109,19 @@ def multiplied(step: Step, evaluate: Evaluate, x: Ball, *, tally: Evaluate, **at
     return Ball.checked(y, radius).unknown_where(doubtful | np.isnan(radius))
 
 
-def _accumulator(step: Step, count: int) -> tuple[Format, float]:
-    arithmetic = step.arithmetic
-    short = arithmetic.half_intermediates and count <= allowances.SHORT_SUM
-    if step.dtype in HALVES and (short or arithmetic.half_accumulator):
+def _accumulator(step: Step) -> tuple[Format, float]:
+    if step.dtype in HALVES and step.arithmetic.half_accumulator:
         return FORMATS[step.dtype], FORMATS[step.dtype].unit
     return step.working, step.unit
+
+
+def _in_half_steps(step: Step, count: int) -> float:
+    """The share of its terms that a sum loses by rounding each step, but not a long sum."""
+    if step.dtype not in HALVES or not step.arithmetic.half_intermediates or count <= 1:
+        return 0.0
+    # Errors of rounding to nearest partly cancel; the worst case would hide too much here.
+    partial_sums = min(count - 2, math.sqrt(count)) if count <= allowances.SHORT_SUM else 0
+    return (partial_sums + (not step.lone)) * FORMATS[step.dtype].unit
 
 
 def _worst(step: Step, roundings: Any) -> Any:

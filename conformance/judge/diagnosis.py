@@ -21,8 +21,8 @@ def diagnose(miss: Miss) -> Cause:
         if _fits(miss, miss.conventions, arithmetic):
             return cause
     by_element = cause_by_element(miss)
-    # In float32 and wider, a lost tail is the more telling of two causes that both fit.
-    if by_element is not causes.TAIL_LOST or miss.dtype in HALVES:
+    # In float32 and wider, these are the more telling of two causes that both fit.
+    if by_element not in (causes.TAIL_LOST, causes.CANCELLATION) or miss.dtype in HALVES:
         for dtype in _narrower_types(miss):
             conventions = fits_in(miss, dtype)
             if conventions is not None and _fits(miss, conventions, Arithmetic(computed_in=dtype)):
@@ -55,11 +55,12 @@ def _about_sums(miss: Miss) -> Iterator[tuple[Cause, Arithmetic]]:
 def _narrower_types(miss: Miss) -> Iterator[str]:
     """Any small error fits a narrow enough type, so there must be a sign of that type."""
     got, errors = miss.got, elements.relative_errors(miss.ball, miss.got)[miss.outside]
-    near = errors < 0.5
     if miss.dtype in HALVES:
-        yield from [miss.dtype] * bool(near.all())
+        yield from [miss.dtype] * bool((errors < 0.5).all())
         return
-    if not near.any() or (got * miss.ball.mid < 0)[miss.outside].mean() > 0.25:
+    near = np.isfinite(got[miss.outside]) & (got[miss.outside] != 0)
+    opposite = (got * miss.ball.mid < 0) & (np.abs(miss.ball.mid) > miss.ball.radius)
+    if not near.any() or opposite[miss.outside].mean() > 0.25:
         return
     for dtype in HALVES:
         if np.unique(got).size > 2 and np.array_equal(FORMATS[dtype].round(got), got, True):

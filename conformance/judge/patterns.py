@@ -26,7 +26,7 @@ def cause_by_element(miss: Miss) -> Cause:
             found.append(cause)
             left = left & ~explained
         if not left.any():
-            return next((cause for cause in found if cause.verdict == "wrong"), found[0])
+            return next((cause for cause in found if cause.verdict == "wrong"), found[-1])
     return causes.UNEXPLAINED
 
 
@@ -51,7 +51,11 @@ def _patterns(miss: Miss) -> Iterator[Pattern]:
     reach = np.clip(max((np.abs(x).max() for x in numbers), default=1), 1, 64)
     working = min(form.unit, FORMATS["float32"].unit)
     near_one = form.unit + allowances.ELEMENTARY * working * (8 if gradient else 1)
-    yield causes.TAIL_LOST, (gap <= near_one * reach) & (size <= 0.5), None
+    tail = (gap <= near_one * reach) & (size <= 0.5)
+    # A steady relative error also leaves small results close, but never this far off.
+    absolute = (gap > 1e-4 * size) | (gap > form.unit / 16)
+    steady = miss.outside.all() and (gap / size).max() < min(2 * (gap / size).min(), 0.1)
+    yield causes.TAIL_LOST, tail & ((absolute & tail & miss.outside).any() and not steady), None
     yield causes.OVERFLOW, lost, _is_large
     yield causes.OVERFLOW, far, _is_huge
     # Ordinary numbers add up to more than float16 holds, and so does their count.
@@ -60,11 +64,14 @@ def _patterns(miss: Miss) -> Iterator[Pattern]:
     yield causes.OVERFLOW, np.isinf(got), _is_tiny
     yield causes.UNDERFLOW, lost | far, _is_tiny
     yield causes.NOT_FINITE, ~np.isfinite(got) & np.isfinite(mid) & gradient, None
-    if gradient and not truth.touched_by(at_tie := _zero_or_tied(inputs), miss.name).all():
+    at_tie = _zero_or_tied(inputs)
+    # Only the elements that are right elsewhere show that it is the ties.
+    if gradient and (got.size == 1 or not truth.touched_by(at_tie, miss.name).all()):
         yield causes.AT_ZERO_OR_TIE, far, at_tie
     offsets = (np.abs(x).max() for x in numbers if abs(x.mean()) > 8 * max(x.std(), 1))
-    cancelled = near_one * max(offsets, default=0) ** 2 * np.maximum(size, 1)
-    yield causes.CANCELLATION, gap < cancelled, None
+    offset = max(offsets, default=0)
+    cancelled = (size < offset / 8) & (gap < near_one * offset**2 * np.maximum(size, 1))
+    yield causes.CANCELLATION, cancelled, lambda x, dtype: np.abs(x * 1.0) > offset / 2
     yield causes.FOUR_DIGITS, np.isfinite(gap) & (gap <= 1e-4 * size + miss.ball.radius), None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from conformance.ops.axes import axis_of
 from conformance.ops.conventions import Kinks, or_limit, slope_from_output
-from conformance.ops.marks import undefined
+from conformance.ops.marks import no_slope, undefined
 from conformance.ops.operator import composite
 from conformance.ops.reductions import LONG_ROWS, shifted_by_max
 from conformance.ops.samples import ANY, Domain, edge, main
@@ -51,7 +51,6 @@ def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Any:
 @composite(
     elementwise=True,
     domains=(ANY, Domain(usual=(-0.5, 1.5))),
-    derivative=lambda g, y, x, slope: (g * _PRELU.slope(x, slope, 1), g * _negative_part(x)),
     samples=[
         main("n67", (67,), (67,)),
         edge("per-channel", (2, 3, 7), (3, 1)),
@@ -63,8 +62,10 @@ def prelu(x: Tensor, slope: Tensor) -> Any:
     return undefined(xp.where(x < 0, x * slope, x), xp.equal(x, 0) & ~xp.isfinite(slope))
 
 
-def _negative_part(x: Tensor) -> Any:
-    return x * _PRELU.slope(x, 1, 0)
+@prelu.differentiated
+def _(g: Tensor, y: Tensor, x: Tensor, slope: Tensor) -> tuple[Tensor, Tensor]:
+    g = no_slope(g, xp.equal(x, 0))
+    return g * _PRELU.slope(x, slope, 1), g * (x * _PRELU.slope(x, 1, 0))
 
 
 class _Exponential:

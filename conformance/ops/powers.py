@@ -180,6 +180,7 @@ def _pow_derivative(g: Tensor, y: Tensor, x: Tensor, p: Tensor, *, written: bool
     exponent = no_slope(p, zero_base) if x.shape == p.shape or not x.shape else p
     by_base = exponent * xp.slope_power(xp.where(both, 1, x), xp.decrement(exponent))
     if written:
+        g = no_slope(g, both)
         by_base = _ZERO_TO_ZERO.apply(both, by_base, x, p)
     flat_at_zero = zero_base
     if _ZERO_BASE.pick(zero_base & (p <= 0)) == "infinite":

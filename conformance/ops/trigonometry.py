@@ -41,24 +41,43 @@ _odd(
     formula=lambda x: xp.sin(x) / xp.cos(x),
     domains=_ANGLE,
 )
-_odd("asin", np.arcsin, lambda y, x: xp.rsqrt(_one_minus_square(x)), domains=(UNIT,))
+_odd(
+    "asin",
+    np.arcsin,
+    lambda y, x: xp.rsqrt(_one_minus_square(x)),
+    formula=lambda x: xp.atan2(x, xp.sqrt(_one_minus_square(x))),
+    domains=(UNIT,),
+)
 _odd("atan", np.arctan, lambda y, x: xp.square(1 / xp.hypot(x, 1)))
-_odd("sinh", np.sinh, lambda y, x: xp.cosh(x))
+_odd("sinh", np.sinh, lambda y, x: xp.cosh(x), formula=lambda x: (xp.exp(x) - xp.exp(-x)) / 2)
 _odd("tanh", np.tanh, _tanh_slope)
-_odd("asinh", np.arcsinh, lambda y, x: 1 / (xp.cosh(y) if slope_from_output() else xp.hypot(x, 1)))
+_odd(
+    "asinh",
+    np.arcsinh,
+    lambda y, x: 1 / (xp.cosh(y) if slope_from_output() else xp.hypot(x, 1)),
+    formula=lambda x: xp.sign(x) * xp.log(xp.abs(x) + xp.hypot(x, 1)),
+)
 _odd(
     "atanh",
     np.arctanh,
     lambda y, x: 1 / _one_minus_square(x),
     with_poles_at(lambda x: np.abs(x) == 1, _MONOTONE),
+    formula=lambda x: (xp.log1p(x) - xp.log1p(-x)) / 2,
     domains=(UNIT,),
 )
 elementwise("cos", np.cos, _WAVE, derivative=lambda g, y, x: -g * xp.sin(x), domains=_ANGLE)
-elementwise("cosh", np.cosh, _MONOTONE, derivative=lambda g, y, x: g * xp.sinh(x))
+elementwise(
+    "cosh",
+    np.cosh,
+    _MONOTONE,
+    derivative=lambda g, y, x: g * xp.sinh(x),
+    formula=lambda x: (xp.exp(x) + xp.exp(-x)) / 2,
+)
 elementwise(
     "acos",
     np.arccos,
     _MONOTONE,
+    formula=lambda x: xp.atan2(xp.sqrt(_one_minus_square(x)), x),
     derivative=lambda g, y, x: -g * xp.rsqrt(_one_minus_square(x)),
     domains=(UNIT,),
 )
@@ -66,6 +85,7 @@ elementwise(
     "acosh",
     np.arccosh,
     _MONOTONE,
+    formula=lambda x: xp.log(x + xp.sqrt(x - 1) * xp.sqrt(x + 1)),
     derivative=lambda g, y, x: (
         g / (xp.sinh(y) if slope_from_output() else xp.sqrt(x - 1) * xp.sqrt(x + 1))
     ),

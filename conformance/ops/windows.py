@@ -6,6 +6,7 @@ from typing import Any
 from conformance.dtypes import FLOATS
 from conformance.ops.axes import along, reshaped, transposed
 from conformance.ops.geometry import Padding, Sizes, Window, transposed_window, window_on
+from conformance.ops.marks import undefined
 from conformance.ops.operator import composite, require
 from conformance.ops.ordering import Winners, lowest
 from conformance.ops.products import with_bias
@@ -34,6 +35,11 @@ def _biased(y: Tensor, bias: Tensor | None, terms: int) -> Tensor:
         return y
     require(bias.shape == y.shape[1:2], f"the bias {bias} does not fit {y.shape[1]} channels")
     return with_bias(y, reshaped(bias, (bias.size,) + (1,) * (y.ndim - 2)), terms)
+
+
+def _over_zeros(y: Tensor, weight: Tensor) -> Tensor:
+    """A kernel may multiply by the zeros round an image or skip them, which NaN would show."""
+    return undefined(y, ~xp.all(xp.isfinite(weight)))
 
 
 def _filters(x: Tensor, weight: Tensor, groups: int) -> Tensor:
@@ -76,7 +82,7 @@ def conv(
     batch, terms = x.shape[0], filters.shape[2]
     columns = reshaped(_patches(x, window, 0), (batch, groups, terms, math.prod(window.positions)))
     y = reshaped(filters @ columns, (batch, weight.shape[0], *window.positions))
-    return _biased(y, bias, terms)
+    return _biased(_over_zeros(y, weight) if any(map(sum, window.pads)) else y, bias, terms)
 
 
 @composite(
@@ -108,7 +114,9 @@ def conv_transpose(
     batch, area = x.shape[0], math.prod(window.positions)
     columns = transposed(filters) @ reshaped(x, (batch, groups, filters.shape[1], area))
     patches = reshaped(columns, (batch, groups * weight.shape[1], math.prod(size), area))
-    return _biased(_overlaid(patches, window), bias, filters.shape[1] * math.prod(size))
+    return _biased(
+        _over_zeros(_overlaid(patches, window), weight), bias, filters.shape[1] * math.prod(size)
+    )
 
 
 _POOLS = [

@@ -47,6 +47,8 @@ def unsigned_zero(x: Array) -> Array:
 
 def _admitted(step: Step, evaluate: Evaluate, g: Ball, y: Ball, *xs: Ball, singular: bool) -> Ball:
     g = stored(step, g)
+    if step.arithmetic.is_hypothesis:  # its wider radii do not make a gradient undefined
+        y = Ball(y.mid, finite=y.finite)
     size = np.abs(y.mid) if y.rad is None else np.abs(y.mid) + y.rad
     beyond = size > FORMATS[step.dtype].largest
     if g.finite and y.finite and all(x.finite for x in xs):

@@ -1,5 +1,6 @@
 """The worker's side: load one adapter, then run programs until the parent hangs up."""
 
+import contextlib
 import os
 import pickle
 import platform
@@ -57,8 +58,8 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     os._exit(0)  # frameworks take seconds to shut down, and nothing is left to save
 
 
-def _greeting(adapter: Adapter) -> Greeting:
-    abilities = Abilities(
+def abilities_of(adapter: Adapter) -> Abilities:
+    return Abilities(
         ops=frozenset(adapter.ops or OPS),
         forms=tuple(
             (op, name, values and tuple(values))
@@ -70,13 +71,17 @@ def _greeting(adapter: Adapter) -> Greeting:
         reads_onnx=adapter.reads_onnx,
         optimises=adapter.optimises,
     )
+
+
+def _greeting(adapter: Adapter) -> Greeting:
     versions = {**adapter.versions(), "numpy": np.__version__, "python": platform.python_version()}
     about = {
         "adapter": adapter.name,
         "versions": {str(name): str(version) for name, version in versions.items()},
         "settings": {str(name): str(value) for name, value in adapter.options.items()},
     }
-    return Greeting(adapter.name, abilities, str(adapter.known) if adapter.known else None, about)
+    known = str(adapter.known) if adapter.known else None
+    return Greeting(adapter.name, abilities_of(adapter), known, about)
 
 
 def _outcome(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) -> Outcome:
@@ -84,10 +89,19 @@ def _outcome(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) ->
         return _attempt(adapter, program, inputs)
     except Exception as error:
         failure = _failure(error)
-    if len(program.outputs) == 1 or any(name.startswith(HIDDEN) for name in program.outputs):
-        return dict.fromkeys(program.outputs, failure)
     # One output's trouble, such as a missing gradient, should not cost the others.
-    outcome: Outcome = {}
+    outcome: Outcome = dict.fromkeys(program.outputs, failure)
+    if any(name.startswith(HIDDEN) for name in program.outputs):
+        # Draws and steps must come from one execution, so the values can only go together.
+        orders = gradient_orders(program.nodes, {})
+        hidden = [name for name in program.outputs if name.startswith(HIDDEN)]
+        values = [name for name, y in program.outputs.items() if not orders.get(y)]
+        if set(hidden) < set(values) < set(program.outputs):
+            with contextlib.suppress(Exception):
+                outcome.update(_attempt(adapter, program.only(values), inputs))
+        return outcome
+    if len(outcome) == 1:
+        return outcome
     failed: list[tuple[set[Any], Failure]] = []
     for name in program.outputs:
         part = program.only([name])

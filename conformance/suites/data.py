@@ -106,6 +106,13 @@ def _halves(draw: Draw) -> Array:
     return draw.signed(draw.among([0.5, 1.5, 2.5, 3.5, 4.5, 7.5, *edges]))
 
 
+def _exp_limit(draw: Draw) -> Array:
+    """Where exp overflows and underflows; half are close, since cosh holds out only 0.7 longer."""
+    limit = draw.top * math.log(2)
+    close, around = limit + draw.between(-1, 1), limit * draw.between(0.85, 1.25)
+    return draw.signed(np.where(draw.between(0, 1) < 0.5, close, around))
+
+
 def _near_points(draw: Draw) -> Array:
     points = np.array(draw.domain.points, float)
     steps = np.array([0, 0, 2 * draw.form.unit, 2.0**-10, 2.0**-5])[:, None] * np.maximum(
@@ -175,6 +182,7 @@ MAGNITUDES = (
         "tiny", lambda d: d.binades(max(-40, d.form.min_exponent), -7), order=2, needs=_reaches_zero
     ),
     Kind("large", lambda d: d.signed(d.between(10, 60)), order=2, needs=_unbounded),
+    Kind("halves", _halves, needs=_unbounded),
     Kind("offset", _offset, needs=_unbounded),
     Kind("outlier", _outlier, needs=_unbounded),
     Kind("root-of-largest", lambda d: d.binades(d.top / 2 - 2, d.top / 2 + 2), needs=_unbounded),
@@ -191,13 +199,9 @@ MAGNITUDES = (
     ),
 )
 ELEMENTWISE = (
-    Kind("halves", _halves, needs=_unbounded),
     Kind("wide", lambda d: d.binades(6, min(34, d.top - 3)), needs=_unbounded),
-    Kind(
-        "exp-limit",
-        lambda d: d.signed(d.top * math.log(2) * d.between(0.85, 1.25)),
-        needs=_unbounded,
-    ),
+    Kind("any-size", lambda d: d.binades(d.form.min_exponent, d.top), needs=_unbounded),
+    Kind("exp-limit", _exp_limit, needs=_unbounded),
     Kind("points", _near_points, order=2, needs=lambda domain, dtype: bool(domain.points)),
     Kind("outside", _outside, order=0, needs=lambda domain, dtype: domain.low >= -1),
     Kind("zeros", mixed_with(0.0, -0.0), order=2),
