@@ -19,10 +19,11 @@ from conformance.judge.trial import outline
 from conformance.judge.verdicts import Judge
 from conformance.models.saving import folder_name
 from conformance.runner.outcomes import lowered_for
+from conformance.runner.serve import abilities_of
 from conformance.suites.case import Case, Contents
 from conformance.suites.packing import pack
 from conformance.tomlfile import within
-from conformance.transforms.lower import Abilities, Lowered
+from conformance.transforms.lower import Lowered
 
 FORMAT = 1
 INDEX, CONTENTS, DATA = "cases.json", "case.bin", "test_data_set_0"
@@ -37,11 +38,12 @@ class Exported(NamedTuple):
 class Exporter(OnnxAdapter):
     """Writes the model that an ONNX runtime without autodiff would be given."""
 
+    def __init__(self, opset: int) -> None:
+        super().__init__(opset=opset)
+        self._abilities = abilities_of(self)
+
     def export(self, contents: Contents) -> Exported:
-        abilities = Abilities(
-            frozenset(self.ops), autodiff=False, float32_attributes=True, reads_onnx=True
-        )
-        plan = lowered_for(contents, abilities)
+        plan = lowered_for(contents, self._abilities)
         if not plan.program.outputs:
             raise Unsupported(next(iter(plan.missing.values())))
         source = self.source_for(plan.program, contents.inputs)

@@ -77,7 +77,9 @@ class _Script:
         self._steps = count(1)
 
     def name(self, wish: str, value: Var) -> str:
-        stem = re.sub("[^A-Za-z0-9]+", "_", wish)[-_NAME_LENGTH:].strip("_")
+        stem = re.sub("[^A-Za-z0-9]+", "_", wish).strip("_")
+        if len(stem) > _NAME_LENGTH:  # the end says most; it starts at a whole word
+            stem = stem[-_NAME_LENGTH:].split("_", 1)[-1]
         name = stem = stem if stem[:1].isalpha() else f"t{stem}"
         number = 1
         while name in self._taken:
