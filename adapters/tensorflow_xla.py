@@ -14,6 +14,8 @@ from conformance.program import Program
 class TensorFlowXla(TensorFlow, CompilingAdapter):
     name = "tensorflow-xla"
     known = known_file("tensorflow-xla")
+    # TensorFlow never frees what XLA compiled, and would use up the process's memory maps.
+    cases_per_process = 3000
 
     def compiled(self, function: Function) -> Function:
         jitted: Function = tf.function(function, jit_compile=True, autograph=False)

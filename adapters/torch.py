@@ -14,10 +14,11 @@ from conformance.dtypes import NUMPY, Array
 from conformance.errors import Unsupported
 from conformance.program import Program
 
-# How torch words a missing kernel, dtype or derivative, whatever the exception's class.
+# How torch words a missing kernel, dtype, form or derivative, whatever the exception's class.
 _DECLINED = re.compile(
     r"\"[^\"]+\" not implemented for '\w+'"
     r"|\S+ Expected a floating point or complex tensor as input. Got \w+"
+    r"|Expected more than 1 (?:value per channel|spatial element)"
     r"|derivative for \S+ is not implemented"
     r"|The function '\w+' is not differentiable with respect to argument '\w+'"
 )
@@ -78,7 +79,7 @@ class Torch(Adapter):
     def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         try:
             return super().run(program, inputs)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             if declined := _DECLINED.search(str(error)):
                 raise Unsupported(declined.group()) from None
             raise

@@ -125,6 +125,7 @@ def _pool(kind: str, x: Any, *, window: Any, count_padding: bool = False, **geom
     before, after = zip(*at.pads, strict=True)
     small = all(2 * pad <= size for pad, size in zip(before, at.size, strict=True))
     needs(before == after and small, "padding that is uneven or over half the window")
+    needs(x.shape[1], "pooling of no channels")
     kernel = getattr(functional, f"{kind}_pool{x.ndim - 2}d")
     if kind == "max":
         return kernel(x, at.size, at.strides, before, at.dilations, geometry["ceil_mode"])
@@ -352,11 +353,11 @@ OPS: dict[str, Callable[..., Any]] = {
     "batch_norm": _batch_norm,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
-    "group_norm": lambda x, *affine, groups, epsilon: functional.group_norm(
-        x, groups, *affine, eps=epsilon
+    "group_norm": lambda x, scale=None, bias=None, *, groups, epsilon: functional.group_norm(
+        x, groups, scale, bias, eps=epsilon
     ),
-    "instance_norm": lambda x, *affine, epsilon: functional.instance_norm(
-        x, None, None, *affine, eps=epsilon
+    "instance_norm": lambda x, scale=None, bias=None, *, epsilon: functional.instance_norm(
+        x, weight=scale, bias=bias, eps=epsilon
     ),
     "layer_norm": _over_last_axes(functional.layer_norm),
     "local_response_norm": _local_response_norm,
@@ -383,7 +384,7 @@ OPS: dict[str, Callable[..., Any]] = {
 
 # torch's losses have no weights of our kind, so weighted ones are composed.
 _UNWEIGHTED = {"weights": None, "reduction": tuple(_REDUCTIONS)}
-NATIVE_FORMS = {
+NATIVE_FORMS: dict[str, Any] = {
     "absolute_difference": _UNWEIGHTED,
     "huber_loss": _UNWEIGHTED,
     "mean_squared_error": _UNWEIGHTED,
