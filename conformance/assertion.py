@@ -1,5 +1,6 @@
 """Judging results that the caller computed."""
 
+import sys
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.dtypes import NUMPY, Array, name_of
+from conformance.dtypes import FORMATS, NUMPY, Array, name_of, narrow
 from conformance.errors import BadInput, unknown
 from conformance.judge.trial import outline
 from conformance.judge.verdicts import Finding, Judge
@@ -29,7 +30,7 @@ def assert_conforms(program: str, inputs: Mapping[str, Any], outputs: Mapping[st
     try:
         findings = _findings(program, inputs, outputs)
     except BadInput as error:
-        raise error.with_traceback(None) from None  # our frames say nothing about the mistake
+        raise BadInput(str(error)) from None  # our frames say nothing about the mistake
     faults = {name: found for name, found in findings.items() if found.verdict in DISCREPANCIES}
     if faults:
         raise AssertionError(_explanation(faults))
@@ -53,14 +54,14 @@ def _findings(
             "give the program's text and two dicts of arrays by name, as in "
             'assert_conforms("y = exp(x)", {"x": x}, {"y": y})'
         )
-    contents = Contents(text, {name: _array(name, x) for name, x in inputs.items()})
+    contents = _contents(text, inputs)
     program = contents.program
     results: dict[str, Array | None] = {}
     for name, value in outputs.items():
         if name not in program.outputs:
             raise unknown("output", name, program.outputs)
         absent = value is None and name in outline(program).gradients
-        results[name] = None if absent else _array(name, value)
+        results[name] = None if absent else _result(name, value, program.outputs[name].dtype)
     if not results:
         return {}
     findings = Judge(contents.inputs).verdicts(observe(program.only(results)), results)
@@ -68,6 +69,39 @@ def _findings(
         name: replace(found, worst=with_own_inputs(found.worst, program, name))
         for name, found in findings.items()
     }
+
+
+def _contents(text: str, inputs: Mapping[str, Any]) -> Contents:
+    """JAX's int32 is taken as int64 only if the program needs that, as for indices."""
+    arrays = {name: _array(name, x) for name, x in inputs.items()}
+    contents = Contents(text, arrays)
+    try:
+        _ = contents.program
+    except BadInput:
+        wide = {name: x.astype(np.int64) for name, x in arrays.items() if _is_jax_int(inputs[name])}
+        return Contents(text, {**arrays, **wide})
+    return contents
+
+
+def _result(name: str, value: Any, dtype: str) -> Array:
+    """Python's numbers have no dtype and JAX has no int64, so neither is blamed for its type."""
+    array = _array(name, value)
+    untyped = type(value) in (int, float, list) and (name_of(array) in FORMATS) == (
+        dtype in FORMATS
+    )
+    if untyped or (dtype == "int64" and _is_jax_int(value)):
+        typed = narrow(array, dtype)
+        if np.array_equal(typed.astype(array.dtype), array, equal_nan=True):
+            return typed
+    return array
+
+
+def _is_jax_int(value: Any) -> bool:
+    """Whether it is an int32 from a JAX whose 64-bit types are off, as they are by default."""
+    jax = sys.modules.get("jax")
+    if jax is None or not isinstance(value, jax.Array):
+        return False
+    return bool(value.dtype == np.int32 and not jax.config.jax_enable_x64)
 
 
 def _explanation(faults: Mapping[str, Finding]) -> str:
@@ -83,6 +117,8 @@ def _explanation(faults: Mapping[str, Finding]) -> str:
 def _array(name: str, value: Any) -> Array:
     if value is None:
         raise BadInput(f"`{name}` is None, which only a gradient may be")
+    if isinstance(value, tuple) and any(getattr(part, "ndim", 0) for part in value):
+        raise BadInput(f"`{name}` is a tuple of arrays; give each array under its own name")
     try:
         array = np.asarray(_from_torch(value) if hasattr(value, "detach") else value)
     except Exception as error:  # each framework has its own, as for a value traced under jit

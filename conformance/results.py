@@ -123,7 +123,12 @@ class Run:
             run = cls(_rows(stored.pop("columns"), stored.pop("rows")), **stored)
             if any(type(value) is not type(vars(cls())[key]) for key, value in stored.items()):
                 raise ValueError("a part has the wrong type")
-            if not {row.target for row in run.rows} <= run.targets.keys():
+            described = {
+                name
+                for name, about in run.targets.items()
+                if isinstance(about["versions"], dict) and isinstance(about["settings"], dict)
+            }
+            if not {row.target for row in run.rows} <= described:
                 raise ValueError("a row's target is not described")
             return run
         except BadInput:

@@ -6,6 +6,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from conformance.errors import BadInput
@@ -91,3 +92,9 @@ def write(run: Run, folder: Path) -> Path:
             for name in files:
                 os.replace(Path(staging, name), folder / name)
     return folder / PAGE
+
+
+def preload() -> None:
+    """Imports what writing needs, for a caller that would otherwise sit and wait."""
+    for module in ("page", "tables"):
+        import_module(f"{__package__}.{module}")

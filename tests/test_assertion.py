@@ -36,6 +36,23 @@ def test_jax_arrays_are_taken_as_they_are(dtype):
         assert_conforms(program, inputs, {"dx": pullback(dy)[0] * 1.1})
 
 
+def test_jax_indices_need_no_64_bit_mode():
+    jnp = pytest.importorskip("jax").numpy
+    x, i = jnp.asarray(X[0]), jnp.asarray([1, 1, 3])
+    program = "y = take(x, i, axis=0)\nn = argmax(x)"
+    assert_conforms(program, {"x": x, "i": i}, {"y": x[i], "n": x.argmax()})
+    with pytest.raises(AssertionError, match=r"^n is wrong.*outside"):
+        assert_conforms(program, {"x": x, "i": i}, {"n": x.argmin()})
+    with pytest.raises(AssertionError, match="wrong-dtype"):
+        assert_conforms("n = argmax(x)", {"x": x}, {"n": np.int32(x.argmax())})
+
+
+def test_a_python_number_takes_the_dtype_that_holds_it():
+    assert_conforms("y = sum(x)", {"x": X}, {"y": X.sum().item()})
+    with pytest.raises(AssertionError, match="wrong-dtype"):
+        assert_conforms("y = sum(x)", {"x": X}, {"y": np.float64(X.sum())})
+
+
 def test_a_gradient_of_none_is_judged_as_zeros():
     assert_conforms("dx = grad(floor(x), x)", {"x": X}, {"dx": None})
     with pytest.raises(AssertionError, match="gradient-missing"):
@@ -56,6 +73,7 @@ def test_what_cannot_be_decided_does_not_pass_in_silence():
     [
         ({"x": X}, {"z": X}, "unknown output 'z'"),
         ({"x": X}, {"y": None}, "only a gradient"),
+        ({"x": X}, {"y": (X,)}, "a tuple of arrays"),
         ({"x": X}, X, "two dicts"),
         ({"x": X * 1j}, {"y": X}, "has dtype complex"),
         ({"x": [[1], [2, 3]]}, {"y": X}, "cannot be read as an array"),

@@ -107,3 +107,7 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 def add_ci_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--junit", "--junitxml", type=Path, metavar="FILE", help="write JUnit XML")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="write a Markdown summary")
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
