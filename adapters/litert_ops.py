@@ -38,6 +38,11 @@ def _atan2(g: Graph, a: Value, b: Value) -> Any:
     return g.ATAN2(a, b)
 
 
+def _prelu(g: Graph, x: Value, slope: Value) -> Any:
+    needs(x.shape == g.results[0].shape, "broadcasting of x to the slope")
+    return g.PRELU(x, slope)
+
+
 def _reduce(builtin: str, g: Graph, x: Value, *, axis: Any, keepdims: bool) -> Any:
     return getattr(g, builtin)(x, axes_of(x.ndim, axis), keepDims=keepdims)
 
@@ -181,7 +186,7 @@ OPS: Table = {
     "hardswish": "HARD_SWISH",
     "leaky_relu": "LEAKY_RELU",
     "log_softmax": partial(_on_last_axis, "LOG_SOFTMAX"),
-    "prelu": "PRELU",
+    "prelu": _prelu,
     "relu": "RELU",
     "relu6": "RELU6",
     "sigmoid": "LOGISTIC",

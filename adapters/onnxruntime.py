@@ -34,6 +34,8 @@ _DECLINED = re.compile(
     r"|[\w.:]+\(-?\d+\) is not a registered function/op"
     r"|Batchwise recurrent operations \(layout == 1\) are not supported"
     r"|Non per-tensor quantization is not supported"
+    r"|'(Cubic|Linear)' mode only supports?[^.]*|Pad should be smaller than kernel"
+    r"|Only N can be zero|Size of X.shape\[axis:\] must be at least 1|Pad reflect: [^.]*"
     r"|The gradient builder has not been registered: \w+"
     r"|GradientBuilder is not implemented for [^.]+"
     r"|Cannot compute the partial derivative"
@@ -67,7 +69,9 @@ class OnnxRuntime(OnnxAdapter):
         if not self.optimises:
             return self.load_unoptimised(model)
         try:
-            return _session(model.SerializeToString(), self.options["providers"], optimise=True)
+            return _session(
+                model.SerializeToString(), self.options["providers"], optimise=True
+            ), model
         except Exception as error:
             why = _why_declined(error)
             if why and any(f" {node.op_type} " in why for node in model.graph.node):
@@ -78,16 +82,26 @@ class OnnxRuntime(OnnxAdapter):
 
     def load_unoptimised(self, model: onnx.ModelProto) -> Any:
         with declining():
-            return _session(model.SerializeToString(), self.options["providers"], optimise=False)
+            return _session(
+                model.SerializeToString(), self.options["providers"], optimise=False
+            ), None
 
     def run_model(self, loaded: Any, feeds: dict[str, Array]) -> list[Array]:
+        session, optimised_model = loaded
         needs(
             hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type")
-            or not any(x.type in _FOREIGN for x in loaded.get_inputs()),
+            or not any(x.type in _FOREIGN for x in session.get_inputs()),
             "bfloat16 or float8 inputs in this version's Python interface",
         )
-        with declining():
-            return _run(loaded, feeds, None)
+        if optimised_model is None:
+            with declining():
+                return _run(session, feeds, None)
+        try:
+            return _run(session, feeds, None)
+        except Exception as error:
+            if _why_declined(error):  # likewise, unless it declines the model as written too
+                self.run_model(self.load_unoptimised(optimised_model), feeds)
+            raise
 
     def standalone(
         self, program: Program, inputs: Mapping[str, Array]
@@ -135,6 +149,8 @@ def _why_declined(error: Exception) -> str | None:
         return f"no {found[1] or found[2]} kernel for this dtype"
     if found := _NO_TYPE.search(text):
         return f"no {found[2]} for {found[1]} in ONNX"
+    if re.search(r"LRN<.*(size_ % 2 == 1|NumDimensions\(\) == 4) was false", text):
+        return "no LRN of an even size, or of a rank other than 4"
     if found := _DECLINED.search(text):
         return found[0]
     return text.partition("NOT_IMPLEMENTED : ")[2] or None

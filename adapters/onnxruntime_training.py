@@ -19,6 +19,7 @@ from conformance.program import Node, Program
 from conformance.transforms.unroll import differentiates_a_loop, unroll
 
 _GRADIENT_DOMAIN = "com.microsoft"
+_FED = "fed."
 _STOP = "stop_gradient"  # ONNX has no such operator, so this marks an Identity
 
 
@@ -99,14 +100,14 @@ def _gradients(g: Graph, y: Value, cotangent: Value, xs: Sequence[Value]) -> dic
     if y in xs:
         return {y: g.Identity(cotangent)}
     forward = _path(g, y, xs, active)
-    given = {x.name: x.name for x in forward.graph.input}
-    wanted = {str(x) for x in xs if x in given}
+    given = {x.name: x.name.removeprefix(_FED) for x in forward.graph.input}
+    wanted = {name for name, x in given.items() if x in xs}
     with declining():
         builder = native.GradientGraphBuilder(forward.SerializeToString(), {str(y)}, wanted, "")
         builder.build()
     built = onnx.ModelProto.FromString(builder.get_model()).graph
     names = g.splice(built, {**given, f"{y}_grad": cotangent})
-    return {x: names[f"{x}_grad"] for x in wanted}
+    return {given[name]: names[f"{name}_grad"] for name in wanted}
 
 
 def _path(g: Graph, y: Value, xs: Sequence[Value], active: set[str]) -> onnx.ModelProto:
@@ -121,12 +122,15 @@ def _path(g: Graph, y: Value, xs: Sequence[Value], active: set[str]) -> onnx.Mod
         if needed.intersection(node.output) - given:
             nodes.append(node)
             needed.update(node.input)
+    for name in sorted((needed & given).difference(*(node.output for node in nodes))):
+        # Copied, since the builder fails where one node takes a graph input twice, as x * x does.
+        fed = declare(model.graph.input, _FED + name, g.values[name])
+        model.graph.node.add(op_type="Identity", input=[fed], output=[name])
     model.graph.node.extend(reversed(nodes))
-    made = {name for node in nodes for name in node.output}
     for position, node in enumerate(model.graph.node):
         node.name = f"node{position}"  # the builder names its values after these
-    for name in sorted(needed & given - made):
-        declare(model.graph.input, name, g.values[name])
+        if node.op_type == "LayerNormalization" and len(node.output) == 1:  # its gradient's inputs
+            node.output.extend([f"{node.name}.mean", f"{node.name}.scale"])
     model.graph.initializer.extend(constants[name] for name in sorted(needed & constants.keys()))
     declare(model.graph.output, y, y)
     return model

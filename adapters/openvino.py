@@ -27,6 +27,7 @@ _FOREIGN = {
 }
 _DECLINED = re.compile(
     r"No conversion rule found for operations?: [\w.\-, ]+|Unsupported padding mode: \[\w+\]"
+    r"|Unsupported input type \w+|op_type:\w+[^\n]*? has unsupported type: tensor\(\w+\)"
 )
 
 
@@ -58,7 +59,7 @@ class OpenVino(OnnxAdapter):
                 model.SerializeToString(), self.options["device"], self.options["precision"]
             )
         except Exception as error:
-            if found := _DECLINED.search(str(error)):
+            if found := _DECLINED.search(f"{error} {_type_error(model)}"):
                 raise Unsupported(found[0]) from None
             raise RuntimeError(_without_places(str(error))) from None
 
@@ -107,6 +108,15 @@ def _infer(request: Any, feeds: dict[str, Array]) -> None:
 def _to_numpy(tensor: Any) -> Array:
     array: Array = tensor.data.copy()
     return array.view(_FOREIGN.get(tensor.element_type.get_type_name(), array.dtype))
+
+
+def _type_error(model: onnx.ModelProto) -> str:
+    """OpenVINO does not check that ONNX allows a dtype, and then fails in ways of its own."""
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
+        return str(error)
+    return ""
 
 
 def _without_places(message: str) -> str:
