@@ -10,6 +10,7 @@ from onnx import numpy_helper
 from conformance.errors import BadInput
 from conformance.models.feeding import inputs_for
 from conformance.models.loading import load
+from conformance.runner.run import about_this_machine
 
 NETWORK = """
 net (int64[batch, tokens] ids) => (float[batch, tokens, 64] y, int64[batch, tokens] best) {
@@ -54,6 +55,11 @@ class BadFusion(OnnxRuntime):
         for node in fused(model):
             node.op_type = "LeakyRelu"
         return super().load_model(model)
+
+class BadShape(OnnxRuntime):
+    name = "bad-shape"
+    def run_model(self, loaded, feeds):
+        return [y + (y.shape == (3,)) for y in super().run_model(loaded, feeds)]
 
 class Fragile(OnnxRuntime):
     name = "fragile"
@@ -122,6 +128,13 @@ def test_planted_faults_are_located_and_saved_as_cases(net):
     )
 
 
+def test_a_misfit_that_a_wrong_node_causes_is_not_blamed_on_the_model(net):
+    done = conformance(net.parent, "model", net, "--target=planted.py:BadShape")
+    found = faults(done)
+    assert (done.status, found.pop("model/net/04-Shape-shape")) == (1, "wrong")
+    assert set(found.values()) == {"undecided"}
+
+
 def test_a_target_that_reads_no_onnx_is_judged_on_what_it_has(net):
     write(
         net.parent / "small.py",
@@ -176,9 +189,8 @@ def test_openvino_in_bfloat16_is_explained(net):
         options = { precision = "bf16" }
         """,
     )
-    with open("/proc/cpuinfo") as info:
-        if "avx512_bf16" not in info.read():
-            pytest.skip("this CPU has no bfloat16")
+    if "_bf16" not in about_this_machine()["cpu"]:
+        pytest.skip("this CPU has no bfloat16")
     done = conformance(net.parent, "model", net, "--target=brain")
     assert done.verdicts()["model/net/01-MatMul-h", "h"] == ("imprecise", "computed-in-bfloat16")
     assert "First imprecise: model/net/01-MatMul-h" in done.out

@@ -102,14 +102,21 @@ def write_module(folder, text):
 
 
 def imported(opset, nodes, x, functions=""):
-    model = onnx.parser.parse_model(
-        f'<ir_version: 9, opset_import: ["": {opset}, "mine": 1]> g (float[] x) => (y) {{ {nodes} }} {functions}'
-    )
+    head = f'<ir_version: 9, opset_import: ["": {opset}, "mine": 1]>'
+    model = onnx.parser.parse_model(f"{head} g (float[] x) => (y) {{ {nodes} }} {functions}")
     model.graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info("x", 1, x.shape))
     return model, translate(Reader.of(model), model.graph.node, {"x": x}, ["y"]).contents
 
 
-TWICE = '<domain: "mine", opset_import: ["": 18]> Twice <a> (v) => (w) { u = LeakyRelu <alpha: float = @a> (v) w = Add (u, u) }'
+TWICE = """
+<domain: "mine", opset_import: ["": 18]>
+Twice <a> (v) => (w) { u = LeakyRelu <alpha: float = @a> (v) w = Add (u, u) }
+"""
+BACK_FROM_BEFORE_THE_START = """
+far = Constant <value_ints = [-99]> ()
+last = Constant <value_ints = [-1]> ()
+y = Slice (x, far, far, last, last)
+"""
 
 
 @pytest.mark.parametrize(
@@ -122,10 +129,7 @@ TWICE = '<domain: "mine", opset_import: ["": 18]> Twice <a> (v) => (w) { u = Lea
         (9, "y = Slice <starts = [-2], ends = [99], axes = [2]> (x)"),
         (9, "y = Clip <min = -0.5> (x)"),
         (9, "y = Pad <pads = [0, 0, -1, 2, 0, 0, 1, -2], value = 7.0> (x)"),
-        (
-            18,
-            "s = Constant <value_ints = [-99]> () b = Constant <value_ints = [-1]> () y = Slice (x, s, s, b, b)",
-        ),
+        (18, BACK_FROM_BEFORE_THE_START),
         (18, 'y = MaxPool <kernel_shape = [2, 2], strides = [2, 2], auto_pad = "SAME_LOWER"> (x)'),
         (18, "m, y = MaxPool <kernel_shape = [2, 3], pads = [1, 1, 0, 1], storage_order = 1> (x)"),
         (18, "y = mine.Twice <a = 0.3> (x)"),

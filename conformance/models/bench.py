@@ -1,6 +1,7 @@
 """Running pieces of a model on one target, and judging them."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from conformance.suites.onnx_nodes.translate import Translation, translate
 from conformance.transforms.lower import Lowered, lower
 
 SUITE = "model"
+_NODES_NAMED = 20
 
 Types = Mapping[str, onnx.TypeProto]
 
@@ -150,12 +152,10 @@ class Bench:
         """Rows that the reference has no part in."""
         nodes = [self.network.nodes[n] for n in piece.nodes]
         inputs = {x: values[x] for x in self.network.feeds(piece) if is_tensor(values.get(x))}
-        dtype = next(
-            (name_of(x) for x in (*map(values.get, findings), *inputs.values()) if is_tensor(x)), ""
-        )
-        text = "\n".join(
-            f"# {', '.join(n.output)} = {n.op_type}({', '.join(n.input)})" for n in nodes[:50]
-        )
+        tensors = [values[y] for y in findings if is_tensor(values.get(y))] or list(inputs.values())
+        dtype = name_of(tensors[0]) if tensors else ""
+        lines = (f"# {', '.join(n.output)} = {n.op_type}({', '.join(n.input)})" for n in nodes)
+        text = "\n".join(islice(lines, _NODES_NAMED))
         contents = Contents(text, inputs)
         case = self._case(piece, nodes[0].op_type if len(nodes) == 1 else SUITE, dtype, contents)
         case = case._replace(id=self.named(name)) if name else case
@@ -167,6 +167,8 @@ class Bench:
         return Examined(piece, rows, exhibit(case, contents, {}) if faulty else None)
 
     def _case(self, piece: Piece, op: str, dtype: str, contents: Contents) -> Case:
-        nodes = ", ".join(f"{n} ({self.network.nodes[n].op_type})" for n in piece.nodes[:20])
+        nodes = ", ".join(
+            f"{n} ({self.network.nodes[n].op_type})" for n in piece.nodes[:_NODES_NAMED]
+        )
         source = f"{self._title}, node{'s' * (len(piece.nodes) > 1)} {nodes}"
         return Case(self.case_id(piece), SUITE, op, dtype, lambda: contents, source)

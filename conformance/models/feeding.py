@@ -130,7 +130,7 @@ def _made_up(
 
 def _rows_indexed(network: Network, name: str) -> list[int]:
     """The length of each table of weights that this input looks things up in."""
-    copies, found = {name}, []
+    copies, found = {name}, list[int]()
     for node in network.nodes.values():
         if node.op_type in _KEEP_VALUES and copies.intersection(node.input[:1]):
             copies.update(node.output)

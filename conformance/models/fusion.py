@@ -3,15 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from conformance.bounds import allowances
-from conformance.dtypes import Array
 from conformance.models.bench import Bench, Examined, is_tensor, types_of
 from conformance.models.network import Piece
 from conformance.models.stepwise import Stepwise, gaps
-from conformance.results import DISCREPANCIES
 from conformance.runner.serve import Failure, Outcome
 from conformance.suites.onnx_nodes.rules import NotImported
 
@@ -42,11 +41,10 @@ class Fusion:
                 yield examined
                 findings = {name: found for name, found in findings.items() if name not in parted}
             else:
-                where = f" That starts in {self._bench.case_id(piece)}"
-                where += ", which is not shown to be wrong." if len(piece.nodes) > 1 else "."
-                findings.update(
-                    (y, Failure(findings[y].verdict, findings[y].detail + where)) for y in parted
-                )
+                for name in parted:
+                    verdict, detail = findings[name]
+                    where = f"That starts in {self._bench.case_id(piece)}."
+                    findings[name] = Failure(verdict, f"{detail} {where}")
         if findings:
             yield self._bench.unjudged(whole, self._values, findings, UNTOUCHED)
 
@@ -76,7 +74,7 @@ class Fusion:
             else bench.run(piece, found, values)[0]
         )
 
-    def _gap(self, name: str, got: Array) -> float:
+    def _gap(self, name: str, got: Any) -> float:
         own = self._values[name]
         return float(gaps(own, got).max(initial=0)) if got.shape == own.shape else np.inf
 
@@ -84,24 +82,22 @@ class Fusion:
         return _MARGIN * self._steps.drift[name]
 
     def _parted_in(self, outcome: Outcome) -> tuple[str, ...]:
-        return tuple(
-            name
-            for name, got in outcome.items()
-            if (
-                got.verdict in DISCREPANCIES
-                if isinstance(got, Failure)
-                else self._gap(name, got) > self._allowed(name)
-            )
-        )
+        def has_parted(name: str, got: Any) -> bool:
+            if isinstance(got, Failure):
+                return got.verdict in ("error", "crash")  # a hang would take too long to narrow
+            return self._gap(name, got) > self._allowed(name)
 
-    def _finding(self, name: str, got: Array | Failure) -> Failure:
+        return tuple(name for name, got in outcome.items() if has_parted(name, got))
+
+    def _finding(self, name: str, got: Any) -> Failure:
         if isinstance(got, Failure):
             return got
         gap, allowed = self._gap(name, got), self._allowed(name)
-        detail = (
-            f"It differs from the run node by node by {gap:.1e}; rounding explains {allowed:.1e}."
-        )
-        return Failure("pass" if gap <= allowed < 1 / 2 else "undecided", detail)
+        apart = f"It differs from the run node by node by {gap:.1e}"
+        if allowed >= 1 / 2:
+            return Failure("undecided", f"{apart}, but here rounding explains almost anything.")
+        detail = f"{apart}; rounding explains {allowed:.1e}."
+        return Failure("pass" if gap <= allowed else "undecided", detail)
 
     def _narrowed(self, piece: Piece) -> Piece:
         """The last node that the difference needs, then the first, then those between."""

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from conformance.suites.onnx_nodes.graphs import Reader, array_of, domain_of, type_of
+from conformance.suites.onnx_nodes.shapes import constant_value
 
 Values = Mapping[str, Any]  # arrays, but for the odd sequence or map
 
@@ -42,10 +43,8 @@ def _held(node: onnx.NodeProto) -> onnx.TensorProto | None:
         return None
     attribute = node.attribute[0]
     if attribute.name.startswith(("value_int", "value_float")):
-        dtype = "int64" if "int" in attribute.name else "float32"
-        return onnx.numpy_helper.from_array(
-            np.array(onnx.helper.get_attribute_value(attribute), dtype)
-        )
+        value = constant_value(attribute.name, onnx.helper.get_attribute_value(attribute))
+        return onnx.numpy_helper.from_array(value)
     return attribute.t if attribute.name == "value" else None
 
 

@@ -37,6 +37,7 @@ class Stepwise:
         self._bench, self._network = bench, bench.network
         self._random = np.random.default_rng(0)
         self._shaken = dict(inputs)
+        self._astray = False  # some node's result is wrong
         self.values = dict(inputs)
         self.drift: dict[str, float] = {}
         self.invented = False  # some node's result is made up, or missing
@@ -68,15 +69,11 @@ class Stepwise:
         for ours, name in translation.outputs.items():
             y, got = translation.contents.program.outputs[ours], outcomes[0][name]
             # Where the target has nothing usable, the reference's result lets the rest go on.
-            usable = not isinstance(got, Failure) and got.shape == y.shape
-            value = got if usable else np.asarray(balls[name].mid)
-            assert not isinstance(value, Failure)
-            self._keep(
-                name,
-                value if name_of(value) == y.dtype else narrow(value, y.dtype),
-                outcomes[-1],
-                balls[name],
-            )
+            if not isinstance(got, np.ndarray) or got.shape != y.shape:
+                got = np.asarray(balls[name].mid)
+            value = got if name_of(got) == y.dtype else narrow(got, y.dtype)
+            self._keep(name, value, outcomes[-1], balls[name])
+        self._astray |= any(row.verdict == "wrong" for row in examined.rows)
         return examined
 
     def _passed_over(self, piece: Piece, why: NotImported) -> Examined:
@@ -89,24 +86,20 @@ class Stepwise:
         if len(results) < len(piece.outputs):
             results = stand_ins.evaluated(self._network, piece, self.values)
         if not results:
-            if misfit:
+            if misfit and not (self._astray or self.invented):  # so the model itself is at fault
                 raise misfit
             self.invented = True
             results = stand_ins.invented(self._network, piece, types, self._random)
-            detail += " The nodes after it get seeded numbers in place of its result." * bool(
-                results
-            )
+            if results:
+                detail += " The nodes after it get seeded numbers in place of its result."
         for name, value in results.items():
             self._keep(name, value, outcomes[-1], None)
         findings = dict.fromkeys(piece.outputs, Failure("undecided", detail))
         for name, failure in outcomes[0].items():
-            if isinstance(failure, Failure):
-                died = failure.verdict in ("crash", "timeout")
-                findings[name] = (
-                    failure
-                    if died
-                    else Failure("undecided", f"{detail} The target said: {failure.detail}")
-                )
+            if isinstance(failure, Failure) and failure.verdict in ("crash", "timeout"):
+                findings[name] = failure
+            elif isinstance(failure, Failure):
+                findings[name] = Failure("undecided", f"{detail} The target said: {failure.detail}")
         return bench.unjudged(piece, self.values, findings)
 
     def _only_tensors(self, piece: Piece, types: dict[str, onnx.TypeProto]) -> bool:
@@ -117,18 +110,14 @@ class Stepwise:
         self.values[name] = self._shaken[name] = value
         if not is_tensor(value):
             return
-        shaken = shaken_run.get(name)
-        if not isinstance(shaken, np.ndarray) or (shaken.shape, shaken.dtype) != (
-            value.shape,
-            value.dtype,
-        ):
+        shaken: Any = shaken_run.get(name)
+        if not (is_tensor(shaken) and shaken.shape == value.shape and shaken.dtype == value.dtype):
             shaken = value
         if ball and ball.rad is not None and name_of(value) in FORMATS:
+            up = self._random.random(value.shape, np.float32) < 0.5
             with np.errstate(all="ignore"):
-                push = np.where(
-                    self._random.random(value.shape, np.float32) < 0.5, ball.rad, -ball.rad
-                )
-                pushed = np.asarray(widen(shaken) + push).astype(value.dtype)
+                pushed = np.where(up, ball.rad, -ball.rad) + widen(shaken)
+                pushed = np.asarray(pushed).astype(value.dtype)
                 shaken = np.where(np.isfinite(pushed), pushed, shaken)
         self.drift[name] = 0.0
         if shaken is not value and not np.array_equal(shaken, value):

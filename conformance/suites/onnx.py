@@ -11,9 +11,10 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -24,13 +25,6 @@ from conformance.suites.case import Case, Contents, dtype_of, operators_of
 from conformance.suites.packing import pack, unpack
 
 SUITE = "onnx"
-
-
-class _Packed(NamedTuple):
-    data: bytes
-
-    def __call__(self) -> Contents:
-        return unpack(self.data)
 
 
 def require_onnx() -> Path:
@@ -49,7 +43,7 @@ def cases(ops: Sequence[str], dtypes: Sequence[str]) -> Iterator[Case]:
         _keep(path, key, body)
     start = body.index(b"\n") + 1
     for name, op, dtype, size in json.loads(body[:start]):
-        build = _Packed(body[start : start + size])
+        build = partial(unpack, body[start : start + size])
         start += size
         if (not dtypes or dtype in dtypes) and (not ops or set(op.split("+")).intersection(ops)):
             source = f"test_{name} of the onnx package"

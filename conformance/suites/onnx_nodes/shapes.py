@@ -22,6 +22,13 @@ from conformance.suites.onnx_nodes.rules import (
     rule,
 )
 
+_NUMBERS = {
+    "value_float": "float32",
+    "value_floats": "float32",
+    "value_int": "int64",
+    "value_ints": "int64",
+}
+
 RULES.update(
     Shape=lambda x, *, start=0, end=None: positions(x.shape[start:end]),
     Size=lambda x: positions(x.size),
@@ -41,33 +48,18 @@ RULES.update(
 )
 
 
-def constant_value(
-    *,
-    value: Array | None = None,
-    value_float: float | None = None,
-    value_floats: tuple[float, ...] | None = None,
-    value_int: int | None = None,
-    value_ints: tuple[int, ...] | None = None,
-) -> Array:
-    for given, dtype in (
-        (value, None),
-        (value_float, "float32"),
-        (value_floats, "float32"),
-        (value_int, "int64"),
-    ):
-        if given is not None:
-            return np.asarray(given, dtype)
-    return np.array(value_ints, "int64")
-
-
 def literal(array: Array) -> Tensor:
     return table(array, name_of(array))
 
 
+def constant_value(attribute: str, value: Any) -> Array:
+    expressible(attribute == "value" or attribute in _NUMBERS, f"a Constant with {attribute}")
+    return np.asarray(value, _NUMBERS.get(attribute))
+
+
 @rule("Constant")
 def _constant(**given: Any) -> Any:
-    expressible(given.keys() <= constant_value.__kwdefaults__.keys(), "such a Constant")
-    return literal(constant_value(**given))
+    return literal(constant_value(*given.popitem()))
 
 
 @rule("ConstantOfShape")
@@ -79,14 +71,14 @@ def _filled(shape: Tensor, *, value: Array | None = None) -> Any:
 
 @rule("EyeLike")
 def _eye(x: Tensor, *, k: int, dtype: int | None = None) -> Any:
-    return table(np.eye(*x.shape, k=k), dtype_named(dtype) if dtype else x.dtype)
+    return table(np.eye(x.shape[0], x.shape[1], k), dtype_named(dtype) if dtype else x.dtype)
 
 
 @rule("Range")
 def _range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Any:
     count = max(math.ceil((number(limit) - number(start)) / number(delta)), 0)
     limits.check_shape((count,))
-    # The specification gives both a product and a running sum; the bound of the sum holds both.
+    # ONNX's text has a product and its function a running sum; the bound of the sum holds both.
     steps = xp.concat(reshaped(start, (1,)), spread_to(reshaped(delta, (1,)), (max(count - 1, 0),)))
     return xp.cumulative_sum(steps) if count else table(np.zeros(0), start.dtype)
 
