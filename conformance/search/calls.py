@@ -68,6 +68,21 @@ def _followed(value: Any, lengths: Mapping[int, int]) -> Any:
     return lengths.get(value, value) if type(value) is int and value > 2 else value
 
 
+def _attribute(
+    random: Random, op: Op, key: str, value: Any, lengths: Mapping[int, int], rank: int
+) -> Any:
+    if key == "axis" and rank and random.random() < 0.5:
+        axes = [a - rank * random.randrange(2) for a in random.sample(range(rank), rank)]
+        several = random.random() < 0.25 and any(isinstance(x, tuple) for x in _choices(op, key))
+        return tuple(axes[: random.randint(1, rank)]) if several else axes[0]
+    if random.random() < (0.8 if type(value) is bool else 0.3):
+        value = random.choice(_choices(op, key) or [value])
+    luck = random.random()
+    if luck < 0.25:
+        return _nudged(random, value, lengths)
+    return _followed(value, lengths) if luck < 0.6 else value
+
+
 def varied(random: Random, op: Op, dtype: str, first: Shape | None = None) -> Call | None:
     """One attempt, which the operator may refuse. `first` is a shape for its first free operand."""
     samples = samples_in(op, dtype)
@@ -98,15 +113,10 @@ def varied(random: Random, op: Op, dtype: str, first: Shape | None = None) -> Ca
         return None
     attrs = dict(sample.attrs)
     for key in op.defaults:
-        value, luck = attrs.get(key, op.defaults[key]), random.random()
-        if indexed and not isinstance(value, str | float):
-            continue
-        if luck < 0.25:
-            attrs[key] = random.choice(_choices(op, key) or [value])
-        elif luck < 0.45:
-            attrs[key] = _nudged(random, value, lengths)
-        elif luck < 0.75 and key in attrs:
-            attrs[key] = _followed(value, lengths)
+        value = attrs.get(key, op.defaults[key])
+        if not indexed or isinstance(value, str | float):
+            rank = len(shapes[0]) if shapes else 0
+            attrs[key] = _attribute(random, op, key, value, lengths, rank)
     if not sample.operands:
         attrs["dtype"] = dtype
     remaining = iter(shapes)

@@ -104,7 +104,7 @@ class Generator:
         for _ in range(3 * size):
             if len(graph.steps) < size:
                 self._extend(graph, size)
-        if self._scope.size and len(graph.steps) != size:
+        if self._scope.size not in (None, len(graph.steps)):
             return None
         return self._finished(graph, kind)
 
@@ -130,7 +130,7 @@ class Generator:
 
     def _start(self, graph: _Graph, op: Op, dtype: str, kind: Kind, ahead: int) -> bool:
         """Adds the operator in focus, behind up to `ahead` elementwise steps."""
-        call = self._call(op, dtype, None, 2 if op.defaults else 1)
+        call = self._call(op, dtype, None, 3 if op.defaults else 1)
         if not call:
             return False
         shape = next((x for x in call.operands if isinstance(x, tuple)), None)
@@ -151,7 +151,7 @@ class Generator:
         if self._random.random() < (0.15 if value in floats else 0.6):
             value = self._random.choice(floats or made)
         shape, dtype = graph.specs[value]
-        if not self._takers.get(dtype):
+        if 0 in shape or not self._takers.get(dtype):  # nothing more can go wrong with no data
             return
         op = self._rarest(self._takers[dtype], lambda op: ("inside", op.name), tries=2)
         if not (call := self._call(op, dtype, shape, 1)):

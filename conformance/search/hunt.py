@@ -34,6 +34,7 @@ class Plan:
     size: int | None = None
     timeout: float = 60
     jobs: int | None = None
+    scheduler: str | None = None
 
 
 class Stream(Sequence[Case]):
@@ -96,7 +97,7 @@ def hunt(
             ops = sorted(set(plan.ops or native))
             generator = Generator(Scope(plan.seed, ops, plan.dtypes, plan.size))
             cases = Stream(iter(generator), plan.seed, plan.cases or sys.maxsize)
-            events = check_all(cases, targets, plan.timeout, plan.jobs)
+            events = check_all(cases, targets, plan.timeout, plan.jobs, plan.scheduler)
             for event in stack.enter_context(closing(events)):
                 if not isinstance(event, Checked):
                     started = started if done else time.monotonic()
