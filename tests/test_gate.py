@@ -113,6 +113,12 @@ def test_runs_of_other_targets_merge_into_what_one_run_gives(folder):
     assert (done.report / "results.csv").read_bytes() == (folder / "both/results.csv").read_bytes()
 
 
+def test_real_shards_merge_into_what_one_run_gives(folder, tmp_path):
+    parts = [run(tmp_path, *BAD, "--shard", f"{n}/2", out=f"part{n}").report for n in (2, 1)]
+    done = conformance(tmp_path, "report", *parts)
+    assert (done.report / "results.csv").read_bytes() == (folder / "bad/results.csv").read_bytes()
+
+
 def test_shards_merge_in_any_order_and_in_stages(folder):
     whole = Run.load(folder / "both")
     a, b, c = shards(whole, 3)

@@ -18,6 +18,7 @@ from conformance.results import Run
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+expect.set_options(timeout=20_000)
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -247,11 +248,17 @@ def test_300_000_rows_stay_small_and_open_quickly(show, report, tmp_path):
                 rows.append(row(case, verdict, detail=detail, **about))
         numbers = json.dumps([draw.random() for _ in range(100)])
         exhibits[case] = {**real, "inputs": {"x": numbers}}
-    path = folder.write(run_of(*rows, exhibits=exhibits), tmp_path)
-    assert path.stat().st_size < 10_000_000
-    started = time.monotonic()
-    page = show(tmp_path)
-    page.locator(".faults .title").first.wait_for()
-    assert time.monotonic() - started < 2
+    started = time.process_time()
+    size = folder.write(run_of(*rows, exhibits=exhibits), tmp_path).stat().st_size
+    writing = time.process_time() - started
+    # The browser's own working time, which a busy machine does not stretch.
+    page = show(report)
+    meter = page.context.new_cdp_session(page)
+    meter.send("Performance.enable", {"timeDomain": "threadTicks"})
+    show(tmp_path).locator(".faults .title").first.wait_for(timeout=60_000)
+    spent = {x["name"]: x["value"] for x in meter.send("Performance.getMetrics")["metrics"]}
+    opening = spent["TaskDuration"]
+    print(f"written in {writing:.1f} s, {size / 1e6:.1f} MB, opened in {opening:.2f} s")
+    assert size < 10_000_000 and 0 < opening < 2
     page.locator(".faults .title").first.click()
-    expect(page.locator(".program")).to_be_visible()
+    expect(page.locator(".program")).to_be_visible(timeout=60_000)

@@ -62,8 +62,9 @@ function Tally({ counts, results, href }) {
         ${grouped(routes[route].good)}/${grouped(routes[route].total)}<//>`}
       ${route !== "native" && html` <span class="quiet small">${route}</span>`}
     </span> `;
+  const mostlyGood = 2 * ((verdicts.pass ?? 0) + (verdicts.convention ?? 0)) >= total;
   return html`
-    <td class="tally ${failures[0] ?? best ?? "unsupported"}">
+    <td class="tally ${failures[0] ?? (mostlyGood ? "pass" : "unsupported")}">
       <a href=${href} title=${title}>
         ${fresh > 0 && html`<${Status} known=${false} /> `}
         ${named.map((verdict) => html`

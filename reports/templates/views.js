@@ -98,7 +98,7 @@ function FirstWrong({ results, view }) {
   return html`
     <p class="notice first-wrong"><b>First ${test === isWrong ? "wrong" : "imprecise"} node:</b>${" "}
       <a href=${caseLink(view, item.id, row)}>${item.id}</a> (${item.op}) on ${row.target}${" "}
-      <${Verdict} verdict=${row.verdict} /> ${row.cause}</p>`;
+      <${Verdict} verdict=${row.verdict} /> ${row.cause} <${Status} known=${row.known} /></p>`;
 }
 
 // For each choice, what each target does in the outputs where some target shows it.
