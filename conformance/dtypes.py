@@ -1,10 +1,11 @@
 """Dtype names and the floating-point formats behind them."""
 
+import sys
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,8 +22,33 @@ BOOL = ("bool",)
 ORDINARY = NUMBERS + BOOL
 ALL = ORDINARY + FLOAT8S
 
-NUMPY: dict[str, np.dtype[Any]] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in ALL}
-_NAMES = {dtype: name for name, dtype in NUMPY.items()}
+
+@cache
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    if name not in ALL:
+        raise KeyError(name)
+    if name == "bfloat16" or name in FLOAT8S:
+        import ml_dtypes  # only on demand, as it takes four times as long to import as NumPy
+
+        _NAMES[np.dtype(getattr(ml_dtypes, name))] = name
+    return np.dtype(name)
+
+
+class _Dtypes(Mapping[str, np.dtype[Any]]):
+    __getitem__ = staticmethod(_numpy_dtype)
+
+    def __contains__(self, name: object) -> bool:
+        return name in ALL
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(ALL)
+
+    def __len__(self) -> int:
+        return len(ALL)
+
+
+NUMPY: Mapping[str, np.dtype[Any]] = _Dtypes()
+_NAMES: dict[np.dtype[Any], str] = {np.dtype(name): name for name in ORDINARY if name != "bfloat16"}
 
 
 def name_of(array: Array) -> str:
@@ -68,12 +94,17 @@ class Format:
         return np.where(np.abs(y) > self.largest, np.copysign(np.inf, y), y)
 
 
-def _format(name: str) -> Format:
-    info = ml_dtypes.finfo(NUMPY[name])
-    return Format(name, info.nmant + 1, info.minexp, float(info.max))
-
-
-FORMATS = {name: _format(name) for name in FLOATS + FLOAT8S}
+FORMATS = {
+    form.name: form
+    for form in (
+        Format("float64", 53, -1022, sys.float_info.max),
+        Format("float32", 24, -126, (2 - 2.0**-23) * 2.0**127),
+        Format("float16", 11, -14, 65504.0),
+        Format("bfloat16", 8, -126, (2 - 2.0**-7) * 2.0**127),
+        Format("float8_e4m3fn", 4, -6, 448.0),
+        Format("float8_e5m2", 3, -14, 57344.0),
+    )
+}
 TF32 = Format("tf32", 11, -126, FORMATS["float32"].largest)
 
 

@@ -5,19 +5,21 @@ import os
 import signal
 import sys
 from collections.abc import Generator, Iterator, Sequence
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, cast
 
 from conformance.errors import BadInput
 from conformance.runner.checker import Checker
+from conformance.runner.cluster import on_cluster
 from conformance.runner.lifetime import die_with_parent
 from conformance.runner.outcomes import Checked
 from conformance.runner.serve import Greeting
 from conformance.runner.targets import Target
 from conformance.suites.case import Case
 
-# First what each target is, and then each case as it is finished, in no fixed order.
-Event = dict[str, Greeting] | Checked
+# None once the frameworks are loading; then what each target is; then each case, in any order.
+Event = dict[str, Greeting] | Checked | None
 
 _LARGEST_BATCH = 64
 _CASES_PER_JOB = 16  # fewer do not repay loading each framework again
@@ -40,13 +42,21 @@ def batches(cases: Sequence[Case], jobs: int) -> Iterator[Sequence[Case]]:
 
 
 def check_all(
-    cases: Sequence[Case], targets: Sequence[Target], timeout: float, jobs: int | None
+    cases: Sequence[Case],
+    targets: Sequence[Target],
+    timeout: float,
+    jobs: int | None,
+    scheduler: str | None = None,
 ) -> Generator[Event, None, None]:
+    if scheduler and cases:
+        yield from on_cluster(scheduler, partial(batches, cases), targets, timeout)
+        return
     jobs = min(jobs or min(default_jobs(), -(-len(cases) // _CASES_PER_JOB)), len(cases))
     if jobs > 1:
         yield from _in_parallel(batches(cases, jobs), targets, timeout, jobs)
         return
     with Checker(targets, timeout) as checker:
+        yield None
         yield checker.greetings()
         for batch in batches(cases, 1):
             yield from checker.check(batch)
@@ -65,6 +75,7 @@ def _in_parallel(
             )
             lanes[ours].start()
             theirs.close()
+        yield None
         busy = set(lanes)
         while busy:
             for connection in cast(list[Connection], wait(busy)):

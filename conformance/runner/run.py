@@ -15,6 +15,7 @@ from conformance.adapter.registry import REFERENCE
 from conformance.adapters.support import known_file
 from conformance.known import Known, read_entries
 from conformance.results import Row, Run
+from conformance.runner.journal import Journal
 from conformance.runner.outcomes import Checked
 from conformance.runner.pool import check_all
 from conformance.runner.serve import Greeting
@@ -36,25 +37,42 @@ def run_cases(
     *,
     timeout: float,
     jobs: int | None = None,
+    scheduler: str | None = None,
+    journal: Journal | None = None,
+    while_loading: Callable[[], None] = lambda: None,
     on_case: Callable[[Sequence[Row]], None] = lambda rows: None,
 ) -> Run:
     """After Ctrl-C, returns what was finished."""
     run = Run(about=about_this_machine())
     started = time.monotonic()
+    resumed = journal.finished(cases) if journal else []
+    waiting = {case.id: case for case in cases}
+    for checked in resumed:
+        del waiting[checked.case]
     finished: dict[str, list[Row]] = {}
-    greeted = False
+
+    def keep(checked: Checked) -> None:
+        if checked.exhibit:
+            run.exhibits[checked.case] = checked.exhibit
+        finished[checked.case] = [known.mark(row) for row in checked.rows]
+        on_case(finished[checked.case])
+
     try:
-        with closing(check_all(cases, targets, timeout, jobs)) as events:
+        with closing(check_all([*waiting.values()], targets, timeout, jobs, scheduler)) as events:
             for event in events:
                 if isinstance(event, Checked):
-                    if event.exhibit:
-                        run.exhibits[event.case] = event.exhibit
-                    finished[event.case] = [known.mark(row) for row in event.rows]
-                    on_case(finished[event.case])
-                elif not greeted:
-                    greeted = True
+                    keep(event)
+                    if journal:
+                        journal.add(waiting[event.case], event)
+                elif event is None:
+                    while_loading()
+                elif not run.targets:
                     add_shipped_entries(known, event)
                     run.targets = _about_targets(targets, event)
+                    if journal:
+                        journal.begin(run.targets)
+                    for checked in resumed:
+                        keep(checked)
     except KeyboardInterrupt:
         run.interrupted = True
     run.rows = [row for case in cases for row in finished.get(case.id, ())]

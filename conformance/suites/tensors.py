@@ -151,7 +151,11 @@ def _from_file(folder: Path, name: str, dtype: str | None, shape: Shape | None) 
         and not np.can_cast(own, NUMPY[dtype or own])
     ):
         raise BadInput(f"{name} holds {own}, which {dtype} cannot hold")
-    return Written(_reconciled(mapped.shape, shape), dtype or own, partial(_loaded, path))
+    return Written(
+        _reconciled(mapped.shape, shape),
+        dtype or own,
+        partial(_loaded, path, path.stat().st_mtime_ns),
+    )
 
 
 def _mapped(path: Path) -> Array:
@@ -160,6 +164,7 @@ def _mapped(path: Path) -> Array:
     return mapped
 
 
-def _loaded(path: Path) -> Array:
+def _loaded(path: Path, modified: int) -> Array:
+    """The time is here so that a case changes, for --resume, when its file does."""
     mapped = _mapped(path)
     return np.array(mapped, NUMPY[name_of(mapped)])
