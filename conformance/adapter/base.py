@@ -36,6 +36,8 @@ class Adapter:
     reads_onnx: bool = False
     # Whether it optimises graphs, and leaves one alone if `program.optimise` is false.
     optimises: bool = False
+    # For a framework that leaks: its worker is replaced after about this many cases.
+    cases_per_process: int | None = None
 
     def __init__(self, **options: Any) -> None:
         self.options = {**self.options, **options}

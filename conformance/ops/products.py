@@ -139,12 +139,14 @@ def einsum(*xs: Tensor, equation: str) -> Any:
     terms, result = _labels(equation, xs)
     length: dict[str, int] = {}
     for labels, x in zip(terms, xs, strict=True):
-        for label, n in zip(labels, x.shape, strict=True):
+        own = set(zip(labels, x.shape, strict=True))
+        require(len(own) == len(set(labels)), f"a repeated label has two lengths in {x}")
+        for label, n in own:
             length[label] = broadcast_shapes((length.get(label, 1),), (n,))[0]
     whole = [spread_to(x, tuple(length[c] for c in t)) for t, x in zip(terms, xs, strict=True)]
     (y, labels), *rest = map(_diagonals, whole, terms)
-    for position, (x, own) in enumerate(rest):
-        y, labels = _contract(y, labels, x, own, result + "".join(terms[position + 2 :]))
+    for position, (x, its) in enumerate(rest):
+        y, labels = _contract(y, labels, x, its, result + "".join(terms[position + 2 :]))
     unused = tuple(a for a, c in enumerate(labels) if c not in result)
     y = xp.sum(y, axis=unused) if unused else xp.copy(y)
     left = [c for c in labels if c in result]

@@ -137,7 +137,7 @@ def _(x: Tensor, *, axis: int | None, include_initial: bool) -> Any:
     length, y = x.shape[axis], xp.copy(x)
     for doubling in range(max(length - 1, 0).bit_length()):
         y = y * filled(along(y, axis, 0, length - 2**doubling), axis, 2**doubling, 0, 1)
-    return filled(y, axis, include_initial, 0, 1)
+    return filled(y, axis, int(include_initial), 0, 1)
 
 
 _TRUTH: dict[str, Any] = {"dtypes": ORDINARY, "samples": _SHAPES}

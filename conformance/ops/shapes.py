@@ -243,7 +243,8 @@ def stack(*xs: Tensor, axis: int = 0) -> Any:
     **MOVES,
 )
 def flip(x: Tensor, *, axis: Axes = None) -> Any:
-    steps = tuple(-1 if a in axes_of(x.ndim, axis) else 1 for a in range(x.ndim))
+    axes = axes_of(x.ndim, axis)
+    steps = tuple(-1 if a in axes else 1 for a in range(x.ndim))
     return xp.slice(x, starts=(None,) * x.ndim, stops=(None,) * x.ndim, steps=steps)
 
 
@@ -347,6 +348,8 @@ def pad(
         if mode == "constant":
             y = filled(y, axis, *pair, value)
         elif any(pair):
+            fits = mode != "reflect" or max(pair) < x.shape[axis]
+            require(fits, f"a reflection must be shorter than axis {axis} of {x}")
             y = taken_from(y, np.pad(np.arange(x.shape[axis]), pair, mode), axis)
     return xp.copy(x) if y is x else y
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from conformance.dtypes import FLOATS
 from conformance.ops.axes import along, reshaped, transposed
+from conformance.ops.conventions import Choice
 from conformance.ops.geometry import Padding, Sizes, Window, transposed_window, window_on
 from conformance.ops.marks import undefined
 from conformance.ops.operator import composite, require
@@ -140,6 +141,14 @@ def _pool_window(x: Tensor, window: Sizes, **attrs: Any) -> Window:
     return found
 
 
+# ONNX's own node tests and reference evaluator have the second; PyTorch and ONNX Runtime the first.
+_OVERHANG = Choice(
+    "avg_pool-overhang",
+    {
+        "left-out": "In ceil mode, what a window covers beyond the padding does not count.",
+        "counted": "In ceil mode, what a window covers beyond the padding counts as padding.",
+    },
+)
 _POOL_WINNERS = Winners("max_pool-ties")
 
 
@@ -204,6 +213,8 @@ def avg_pool(
         x, window, strides=strides, padding=padding, dilations=dilations, ceil_mode=ceil_mode
     )
     taps, padded = at.taps()
+    if count_padding and not padded.all() and _OVERHANG.pick() == "counted":
+        padded = padded | True
     counts = (padded if count_padding else taps < math.prod(at.image)).sum(axis=0)
     y = xp.sum(_patches(x, at, 0) / table(counts * 1.0, x.dtype), axis=2)
     return reshaped(y, (*x.shape[:2], *at.positions))

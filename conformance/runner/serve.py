@@ -38,6 +38,7 @@ class Greeting(NamedTuple):
     abilities: Abilities
     known: str | None
     about: dict[str, Any]
+    cases_per_process: int | None
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -81,7 +82,7 @@ def _greeting(adapter: Adapter) -> Greeting:
         "settings": {str(name): str(value) for name, value in adapter.options.items()},
     }
     known = str(adapter.known) if adapter.known else None
-    return Greeting(adapter.name, abilities_of(adapter), known, about)
+    return Greeting(adapter.name, abilities_of(adapter), known, about, adapter.cases_per_process)
 
 
 def _outcome(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) -> Outcome:

@@ -131,6 +131,7 @@ class Worker:
         self._target, self._timeout = target, timeout
         self._process: _Process | None = _Process(target)
         self._ready = False
+        self._served = 0
         self._waiting: deque[Task] = deque()
         self._greeting: Greeting | None = None
 
@@ -155,6 +156,9 @@ class Worker:
 
     def submit(self, tasks: Sequence[Task]) -> None:
         """Queues tasks, whose outcomes must all be taken before the next batch."""
+        most = self._greeting and self._greeting.cases_per_process
+        if most and self._served >= most:
+            self.close()
         self._waiting = deque(tasks)
         if self._process and self._ready and tasks:
             self._process.send(list(tasks))
@@ -169,6 +173,7 @@ class Worker:
             self.submit(self._waiting)
         assert self._process
         program, _ = self._waiting.popleft()
+        self._served += 1
         reply = self._process.reply(self._timeout)
         if isinstance(reply, Failure):
             self.close()
@@ -190,4 +195,4 @@ class Worker:
     def close(self) -> None:
         if self._process:
             self._process.kill()
-        self._process, self._ready = None, False
+        self._process, self._ready, self._served = None, False, 0

@@ -1,0 +1,173 @@
+"""The judge's rules, each on the smallest result that shows it."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from harness import conformance, write
+
+from conformance.judge.verdicts import Judge
+from conformance.suites.case import Contents
+from conformance.transforms.lower import observed
+
+nan, inf = np.nan, np.inf
+TIE = "y = maximum(a, b)\nda, db = grad(y, [a, b])"
+MASKED = "_y = where(greater(x, 0), sqrt(x), 0)\ndx = grad(_y, x)"
+
+
+def judged(text, inputs, results, dtype=np.float32):
+    def typed(arrays):
+        return {
+            name: x if isinstance(x, np.ndarray) else np.array(x, dtype)
+            for name, x in arrays.items()
+        }
+
+    contents = Contents(text, typed(inputs))
+    findings = Judge(contents.inputs).verdicts(observed(contents.program), typed(results))
+    return [f"{found.verdict} {found.cause}".strip() for found in findings.values()]
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs", "results", "verdicts"),
+    [
+        (TIE, {"a": [1, 2], "b": [0, 3]}, {"da": [1, 0], "db": [0, 1]}, ["pass", "pass"]),
+        (
+            TIE,
+            {"a": [1, 2], "b": [1, 3]},
+            {"da": [0, 0], "db": [1, 1]},
+            ["convention maximum-ties-second"] * 2,
+        ),
+        (
+            TIE,
+            {"a": [1, 2], "b": [1, 3]},
+            {"da": [1, 0], "db": [1, 1]},
+            ["convention maximum-ties-first", "wrong gradient-at-zero-or-tie"],
+        ),
+        (TIE, {"a": [1, 2], "b": [1, 2]}, {"da": [1, 0]}, ["wrong"]),
+        (MASKED, {"x": [-1, 0, 4]}, {"dx": [nan, nan, 0.25]}, ["convention masked-sqrt-nan"]),
+        (MASKED, {"x": [-1, 0, 4]}, {"dx": [0, 0, 0.25]}, ["convention masked-sqrt-zero"]),
+        (MASKED, {"x": [-1, 0, 4]}, {"dx": [7, 0, 0.25]}, ["wrong"]),
+        (
+            "d = grad(sqrt(x), x)",
+            {"x": [0, 4]},
+            {"d": [inf, 0.25]},
+            ["convention ieee-at-singularity"],
+        ),
+        (
+            "d = grad(sqrt(x), x)",
+            {"x": [0, 4]},
+            {"d": [-inf, 0.25]},
+            ["wrong gradient-at-zero-or-tie"],
+        ),
+        ("d = grad(exp(x), x)", {"x": [100]}, {"d": [nan]}, ["undecided"]),
+        ("y = log(exp(x))", {"x": [95, 95]}, {"y": [95, inf]}, ["pass"]),
+        ("y = softplus(x)", {"x": [95]}, {"y": [inf]}, ["wrong intermediate-overflow"]),
+        ("y = relu(x)", {"x": [nan, 1]}, {"y": [0, 1]}, ["wrong nan-dropped"]),
+        ("y = floor(x * 0.1 * 10)", {"x": [3, 2.5, 7.5]}, {"y": [2, 2, 7]}, ["pass"]),
+        ("y = floor(x * 0.1 * 10)", {"x": [3, 2.5, 7.5]}, {"y": [1, 2, 7]}, ["wrong"]),
+        ("y = sin(x * 1e9)", {"x": [1.1, 2.3]}, {"y": [0.5, 0.5]}, ["undecided"]),
+        ("y = x * 3 - (x + x + x)", {"x": [1.1, 2.3]}, {"y": [0, 2e-7]}, ["pass"]),
+        ("y = x * 0.5", {"x": [1e-38, 1]}, {"y": [0, 0.5]}, ["convention flush-to-zero"]),
+        ("y = copy(x)", {"x": [1]}, {"y": [1.0000001]}, ["imprecise"]),
+        ("y = exp(x)", {"x": [1, 2]}, {"y": np.exp([1.01, 2.01], dtype="f4")}, ["wrong"]),
+        ("y = exp(x)", {"x": [1]}, {"y": np.exp([1.0])}, ["wrong wrong-dtype"]),
+        (
+            "y = exp(x)",
+            {"x": np.ones(1)},
+            {"y": np.exp([1], dtype="f4")},
+            ["imprecise computed-in-float32"],
+        ),
+        ("y = mean(x)", {"x": []}, {"y": 0}, ["convention mean-of-nothing-zero"]),
+    ],
+)
+def test_verdict(text, inputs, results, verdicts):
+    assert judged(text, inputs, results) == verdicts
+
+
+@pytest.mark.parametrize("length", [4, 16, 64])
+def test_a_bfloat16_softmax_that_is_6_percent_off_is_a_discrepancy(length):
+    x = np.linspace(-1, 1, length).astype(ml_dtypes.bfloat16)
+    y = np.exp(x.astype(float)) / np.exp(x.astype(float)).sum()
+    assert judged("y = softmax(x)", {"x": x}, {"y": y.astype(x.dtype)}) == ["pass"]
+    (verdict,) = judged("y = softmax(x)", {"x": x}, {"y": (y * 1.06).astype(x.dtype)})
+    assert verdict.startswith(("wrong", "imprecise"))
+
+
+@pytest.mark.parametrize("length", [1024, 4096])
+def test_a_long_matmul_in_tf32_is_told_from_float32(length):
+    a, b = np.random.default_rng(0).standard_normal((2, 8, length), np.float32)
+    cut = [((x.view(np.uint32) + 4096) >> 13 << 13).view(np.float32) for x in (a, b)]
+    assert judged("y = linear(a, b)", {"a": a, "b": b}, {"y": a @ b.T}) == ["pass"]
+    assert judged("y = linear(a, b)", {"a": a, "b": b}, {"y": cut[0] @ cut[1].T}) == [
+        "imprecise computed-in-tf32"
+    ]
+
+
+def test_gradients_of_any_order_and_through_loops():
+    text = "y = x\nfor _ in range(2):\n    y = y * y\n" + "".join(
+        f"d{n + 1} = grad({f'd{n}' if n else 'y'}, x)\n" for n in range(5)
+    )
+    true = {"y": 81, "d1": 108, "d2": 108, "d3": 72, "d4": 24, "d5": 0}
+    assert judged(text, {"x": 3}, true) == ["pass"] * 6
+    assert judged(text, {"x": 3}, {"d3": 72.1}) == ["wrong"]
+
+
+def test_a_gradient_runs_through_a_variable_that_is_also_asked_for():
+    text = "_b = a * 2\n_y = a * _b\nda, db = grad(_y, [a, _b])"
+    assert judged(text, {"a": 3}, {"da": 12, "db": 3}) == ["pass", "pass"]
+
+
+LOOPS = """
+    format = 1
+    [[case]]
+    id = "chaos"
+    program = "for _ in range(300):\\n  x = 3.9 * x * (1 - x)"
+    inputs.x = { values = [0.3, 0.6] }
+    [[case]]
+    id = "random"
+    program = "y = x\\nfor _ in range(3):\\n  y = y * uniform(shape=[16])\\ndx = grad(y, x)"
+    inputs.x = { shape = [16], fill = 2 }
+"""
+LOOPERS = """
+    import itertools
+    import numpy as np
+    from conformance import Adapter
+
+    random, calls = np.random.default_rng(0), itertools.count()
+
+    class Sound(Adapter):
+        name = "sound"
+        ops = {
+            "multiply": np.multiply,
+            "subtract": np.subtract,
+            "uniform": lambda shape, dtype, low, high: random.random(shape, np.float32),
+        }
+
+        def vjp(self, fn, x):  # the case is linear in x
+            y = fn(x)
+            return y, lambda g: (g * y / x,)
+
+    class Slips(Sound):
+        name = "slips"
+        ops = {**Sound.ops, "subtract": lambda a, b: a - b + np.float32(next(calls) == 40) / 999}
+
+        def vjp(self, fn, x):
+            y, again = fn(x), self.ops["uniform"](x.shape, "", 0, 1)
+            return y, lambda g: (g * again,)
+
+    class Stuck(Sound):
+        name = "stuck"
+        ops = {**Sound.ops, "uniform": lambda **_: np.linspace(0, 1, 16, dtype=np.float32)}
+"""
+
+
+def test_loops_are_judged_step_by_step_and_on_their_own_draws(tmp_path):
+    write(tmp_path / "loopers.py", LOOPERS)
+    targets = [f"--target=loopers.py:{name}" for name in ("Sound", "Slips", "Stuck")]
+    run = conformance(tmp_path, "run", write(tmp_path / "loops.cases.toml", LOOPS), *targets)
+    verdicts = {
+        name: [verdict for verdict, _ in run.verdicts(target=name).values()]
+        for name in ("sound", "slips")
+    }
+    assert verdicts == {"sound": ["pass"] * 3, "slips": ["wrong", "pass", "wrong"]}
+    assert "[40, " in next(row["detail"] for row in run.rows if row["verdict"] == "wrong")
+    assert run.verdicts(target="stuck")["random", "y"] == ("wrong", "bad-draws")
