@@ -64,7 +64,9 @@ def headline(run: Run) -> str:
     new = sum(not row.known for row in found)
     cases = len({row.case for row in run.rows})
     ending = "Interrupted after " if run.interrupted else ""
-    return f"{ending}{cases:,} cases: {new:,} new discrepancies, {len(found) - new:,} known."
+    counted = f"{cases:,} case{'s' * (cases != 1)}"
+    fresh = f"{new:,} new discrepanc{'y' if new == 1 else 'ies'}"
+    return f"{ending}{counted}: {fresh}, {len(found) - new:,} known."
 
 
 def scoreboard(run: Run) -> list[list[str]]:

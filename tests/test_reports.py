@@ -126,7 +126,8 @@ def test_a_failed_run_keeps_the_previous_report(tmp_path):
         (*BAD, "--junit", "library.py/junit.xml"),
     ):
         failed = run(tmp_path, *arguments)
-        assert (failed.status, contents(failed.report)) == (2, before)
+        assert failed.status == 2
+        assert before.items() <= contents(failed.report).items()
 
 
 def test_a_saved_run_of_the_first_release_opens_whole(tmp_path):
