@@ -23,6 +23,7 @@ _DECLINED = re.compile(
     r"|(?:No gradient defined|gradient registry has no entry) for[^.]*"
     r"|Currently there is no way to take the second derivative of \w+"
     r"|Current CPU implementations do not yet support [^.]*"
+    r"|Gradients for grouped convolutions are not supported on CPU"
     r"|indices\[[\d,]*\] = -\d+ is not in"
 )
 

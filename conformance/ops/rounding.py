@@ -33,6 +33,10 @@ def _dividing(rule: Rule, *, overflows: bool) -> Rule:
 
     def checked(step: Step, evaluate: Evaluate, a: Ball, b: Ball) -> Ball:
         y: Ball = rule(step, evaluate, a, b)
+        if step.dtype in FLOATS and step.arithmetic.flush_to_zero:
+            # Flushing what is left over takes the remainder across its jump.
+            left = np.abs(np.fmod(a.mid, b.mid))
+            return y.unknown_where((left > 0) & (left < step.storage.smallest_normal))
         if step.dtype in FLOATS:
             return y
         lowest = np.iinfo(NUMPY[step.dtype]).min

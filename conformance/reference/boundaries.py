@@ -11,15 +11,15 @@ import numpy as np
 
 from conformance.bounds.ball import Ball, Evaluate, Step
 from conformance.bounds.storage import stored
-from conformance.dtypes import ALL, FLOATS, FORMATS, Array
+from conformance.dtypes import ALL, FLOATS, FORMATS, Array, widen
 from conformance.ops import OPS, PUBLIC
 from conformance.ops.conventions import NoSlope
 from conformance.ops.marks import first_spec
 from conformance.ops.operator import composite, primitive
 from conformance.ops.tracing import Mode, Tensor, current, xp
-from conformance.program import Node, Program
+from conformance.program import Node, Program, constant_array
 from conformance.transforms.differentiate import Gradients, pull_back
-from conformance.transforms.rewrite import copy, rewrite
+from conformance.transforms.rewrite import copy, rewrite, with_attrs
 
 _ANY: dict[str, Any] = {"dtypes": ALL, "operand_dtypes": {"xs": ALL}, "public": False}
 
@@ -114,6 +114,12 @@ def _(gs: Gradients, ys: Sequence[Tensor], *xs: Tensor, of: str, values: Any, ma
     return [None if g is None else store(g) for g in gradients]
 
 
+def _out_of_range(constant: Node) -> bool:
+    """The target was given infinity, however widely it computes."""
+    form = FORMATS.get(constant.attrs["dtype"])
+    return bool(form and np.any(np.abs(constant.attrs["value"]) > form.largest))
+
+
 def mark_boundaries(program: Program, mode: Mode) -> Program:
     ops = {node.op for node in program.walk()}
     given = {y for node in program.walk() if node.op == "constant" for y in node.outputs}
@@ -127,6 +133,8 @@ def mark_boundaries(program: Program, mode: Mode) -> Program:
         if node.op == "grad":
             gradients = copy(node, operands)
             return [as_whole(Node("copy", (), {}, (g,)), [g])[0] for g in gradients]
+        if node.op == "constant" and _out_of_range(node):
+            return copy(with_attrs(node, value=widen(constant_array(node))), operands)
         if node.op not in OPS:
             return copy(node, operands)
         if OPS[node.op].reads_zero_sign:
