@@ -19,10 +19,21 @@ from conformance.dtypes import Array
 from conformance.errors import Unsupported
 from conformance.program import Program
 
-# It refuses the others when they are asked for by name, and has int64 only as narrowed indices.
-_DTYPES = ("float32", "float16", "int32", "int16", "int8", "uint8", "uint16", "bool", "int64")
+# It refuses wider ones when they are asked for by name, and can store uint16 but has no kernels for
+# it. Here int64 stands for indices.
+_DTYPES = ("float32", "float16", "int32", "int16", "int8", "uint8", "bool", "int64")
 # How MegEngine words a missing kernel, dtype or gradient.
-_DECLINED = re.compile(r"bad dtype")
+_DECLINED = re.compile(
+    r"bad dtype"
+    r"|grad for elemwise mode \w+ unimplemented"
+    r"|GradMaker was not implemented"
+    r"|runtime does not support MatMul\(\w+, \w+\)"
+    r"|unsupport mode \w+ for \w+"
+    r"|[Uu]nsupported (?:input |Bool )?dtype[\w ]*"
+)
+
+# The C++ signature in a failed assertion would crowd out the message that follows it.
+_PLACE = re.compile(r"failed at \S+ .*")
 
 
 class MegEngine(Adapter):
@@ -54,10 +65,11 @@ class MegEngine(Adapter):
         self._managers.append(manager)
         manager.record()
         y = fn(*xs)
+        end = y.reshape(y.shape)  # y may be one of the xs, and the manager needs a step to undo
 
         def pullback(cotangent: Any) -> list[Any]:
             # Some operators return float32 whatever they are given; that is judged in the value.
-            manager.backward(y, cotangent.astype(y.dtype))
+            manager.backward(end, cotangent.astype(y.dtype))
             return [x.grad for x in xs]
 
         return y, pullback
@@ -76,7 +88,7 @@ class MegEngine(Adapter):
             message = str(error).partition("backtrace:")[0].strip()
             if declined := _DECLINED.search(message):
                 raise Unsupported(declined.group()) from None
-            error.args = (message,)
+            error.args = (_PLACE.sub("failed.", message),)
             raise error from None
         finally:
             while self._managers:  # one that an error left recording would spoil the next case

@@ -11,7 +11,7 @@ from conformance.adapters.support import needs
 from conformance.adapters.unstable_sort import needs_no_ties
 from conformance.ops.axes import axes_of, inverse, last_order
 from conformance.ops.geometry import Window, transposed_window, window_on
-from conformance.ops.shapes import slices
+from conformance.ops.shapes import slice_ranges
 
 __all__ = ["OPS", "megengine"]
 
@@ -50,6 +50,23 @@ def _sorted(x: Any, *, axis: int, descending: bool, stable: bool) -> list[Any]:
 
 def _norm(x: Any, *, axis: Any, keepdims: bool, ord: float) -> Any:
     return mf.norm(x, ord, _axes(x, axis) if axis is None else axis, keepdims)
+
+
+def _logsumexp(x: Any, *, axis: Any, keepdims: bool) -> Any:
+    needs(_axes(x, axis), "logsumexp over no axes")
+    return mf.logsumexp(x, _axes(x, axis), keepdims)
+
+
+def _matmul(a: Any, b: Any) -> Any:
+    same_batch = a.shape[:-2] == b.shape[:-2] or min(a.ndim, b.ndim) <= 2
+    needs(same_batch, "broadcasting of one batch against another")
+    return mf.matmul(a, b)
+
+
+def _slice(x: Any, **limits: Any) -> Any:
+    """Its limits must lie within the axis."""
+    parts = [part or range(0) for part in slice_ranges(x.shape, **limits)]
+    return x[tuple(slice(p.start, None if p.stop < 0 else p.stop, p.step) for p in parts)]
 
 
 def _gelu(x: Any, *, approximate: bool) -> Any:
@@ -142,6 +159,11 @@ def _pool_sizes(x: Any, *, window: Any, **geometry: Any) -> tuple[Any, ...]:
     needs(x.ndim == 4, "pooling of other than 2-D images")
     needs(max(at.dilations) == 1 and not geometry["ceil_mode"], "dilation or ceil mode in pooling")
     return at.size, at.strides, _even_padding(at)
+
+
+def _max_pool(x: Any, **attrs: Any) -> Any:
+    needs(x.dtype != np.uint8, "pooling of uint8")
+    return mf.max_pool2d(x, *_pool_sizes(x, **attrs))
 
 
 def _avg_pool(x: Any, *, count_padding: bool, **attrs: Any) -> Any:
@@ -237,7 +259,6 @@ OPS: dict[str, Callable[..., Any]] = {
     "expm1": mf.expm1,
     "floor": mf.floor,
     "floor_divide": mf.floor_div,
-    "fmod": mf.mod,
     "greater": mf.greater,
     "greater_equal": mf.greater_equal,
     "isinf": mf.isinf,
@@ -257,6 +278,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "negative": mf.neg,
     "not_equal": mf.not_equal,
     "pow": mf.pow,
+    "remainder": mf.mod,
     "round": mf.round,
     "sign": mf.sign,
     "sin": mf.sin,
@@ -285,8 +307,8 @@ OPS: dict[str, Callable[..., Any]] = {
     "argmin": mf.argmin,
     "cumulative_sum": _cumulative_sum,
     "linear": mf.linear,
-    "logsumexp": lambda x, axis, keepdims: mf.logsumexp(x, _axes(x, axis), keepdims),
-    "matmul": mf.matmul,
+    "logsumexp": _logsumexp,
+    "matmul": _matmul,
     "max": mf.max,
     "mean": mf.mean,
     "min": mf.min,
@@ -311,7 +333,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "repeat": _repeat,
     "reshape": lambda x, shape: mf.reshape(x, shape),
     "roll": _roll,
-    "slice": lambda x, **limits: x[slices(**limits)],
+    "slice": _slice,
     "sort": lambda x, **attrs: _sorted(x, **attrs)[0],
     "split": _split,
     "squeeze": mf.squeeze,
@@ -330,7 +352,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "instance_norm": _instance_norm,
     "layer_norm": _layer_norm,
     "local_response_norm": _local_response_norm,
-    "max_pool": lambda x, **attrs: mf.max_pool2d(x, *_pool_sizes(x, **attrs)),
+    "max_pool": _max_pool,
     "normalize": lambda x, axis, ord, epsilon: mf.normalize(x, ord, axis, epsilon),
     "resize": _resize,
     # Random
