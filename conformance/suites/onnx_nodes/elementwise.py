@@ -150,7 +150,7 @@ def _is_inf(x: Tensor, *, detect_negative: int, detect_positive: int) -> Any:
 def _converted(x: Tensor, dtype: str, saturate: int) -> Any:
     if dtype in FLOAT8S and saturate and x.dtype in FLOATS:
         x = xp.clip(x, -FORMATS[dtype].largest, FORMATS[dtype].largest)
-    return xp.astype(x, dtype=dtype)
+    return as_dtype(x, dtype)
 
 
 # `round_mode` concerns only a dtype that we do not have.

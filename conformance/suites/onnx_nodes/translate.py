@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from conformance.dtypes import ORDINARY, Array, name_of
+from conformance.dtypes import FORMATS, ORDINARY, Array, name_of
 from conformance.errors import BadInput
 from conformance.language.attributes import NAMED_NUMBERS
 from conformance.ops import OPS
@@ -56,7 +56,7 @@ def translate(
         name: script.input(name, given[name], arrays[name], name in constants) for name in given
     }
     named = {script.name(name, y): name for name, y in results.items()}
-    text = script.text(tracing.finish({}, results).nodes)
+    text = script.text(_folded(tracing, results.values()))
     contents = Contents(text, script.inputs, frozenset(script.constants))
     try:
         contents.program  # noqa: B018 (it checks the attributes and the limits)
@@ -65,6 +65,26 @@ def translate(
     return Translation(
         contents, {ours[name]: name for name in given if name not in constants}, named
     )
+
+
+def _folded(tracing: Tracing, results: Collection[Var]) -> list[Node]:
+    """The nodes that are needed, with sums on shapes and positions replaced by their answers."""
+    fixed: set[Var] = set()
+    for node in tracing.nodes:
+        if fixed.issuperset(node.inputs) and all(x.dtype not in FORMATS for x in node.inputs):
+            fixed.update(y for y in node.outputs if y.dtype not in FORMATS)
+    needed, kept = set(results), []
+    for node in reversed(tracing.nodes):
+        if needed.isdisjoint(node.outputs):
+            continue
+        y, *others = node.outputs
+        if node.inputs and y in fixed and y not in results and not others:
+            attrs = {"value": tracing.value(y), "shape": y.shape, "dtype": y.dtype}
+            kept.append(Node("constant", (), attrs, (y,)))
+        else:
+            kept.append(node)
+            needed.update(node.inputs)
+    return kept[::-1]
 
 
 class _Script:
