@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import zlib
 from collections import Counter
 
@@ -19,6 +20,7 @@ from conformance.suites.operators import domain_of
 # Beyond these mpmath needs minutes, for results that are 0 or infinite in every dtype.
 EXPONENTIAL = "celu cosh elu erf erfc exp exp2 expm1 gelu log_sigmoid logaddexp mish pow selu"
 EXPONENTIAL = {*EXPONENTIAL.split(), "sigmoid", "silu", "sinh", "softplus", "tanh"}
+SQUARES_OUT_OF_RANGE = [("float32", 2e19, 0), ("float64", 1e154, 0), ("float64", 1e-157, 0)]
 JUMPING = {"ceil", "floor", "round", "trunc", "floor_divide", "trunc_divide", "fmod", "remainder"}
 
 
@@ -120,6 +122,7 @@ def test_layers_values_and_derivatives(call):
         ("float32", 1e-20, 0),
         ("float64", 30, 0),
         ("float32", 1, 1000),
+        *SQUARES_OUT_OF_RANGE * (not re.search("exp|soft|entropy|gelu|attention", call)),
     ]:
         inputs = {
             "x": rng.permutation(np.linspace(-2.9, 2.8, 8) + rng.uniform(0, 0.3, 8)).reshape(2, 4)
@@ -140,8 +143,8 @@ def test_layers_values_and_derivatives(call):
             moved[name][index] += step
             return np.ravel(oracle.LAYERS[call](**moved))
 
-        with mp.workprec(1200):
-            h = mp.mpf(2) ** -250
+        with mp.workprec(1200 + 5 * abs(mp.mag(scale))):
+            h = mp.mpf(2) ** -250 * min(scale, 1)
             checks = [("y", (n,), y) for n, y in enumerate(value())]
             for index in [(0, 1), (1, 3)]:
                 for name in "xwp":
@@ -152,7 +155,9 @@ def test_layers_values_and_derivatives(call):
                 )
                 checks.append(("ddx", index, (corners * g).sum() / (4 * h * h)))
             for output, index, true in checks:
-                inside = is_inside(true, balls[output], index, noise=mp.mpf(2) ** -300)
+                inside = is_inside(
+                    true, balls[output], index, noise=abs(true) * 2**-100 + h * h * 2**100
+                )
                 assert inside is not False, (
                     dtype,
                     scale,
