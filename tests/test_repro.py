@@ -116,3 +116,18 @@ def test_scripts_agree_with_the_verdicts_on_real_frameworks(tmp_path, target):
         assert any(row.is_discrepancy for row in made.rows) != ("no discrepancy" in str(made.notes))
         assert "numpy" in done.stdout
         assert "expected" in done.stdout
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(
+    "target", ["onnxruntime", "litert", "mnn", "openvino", "torch", "jax", "tensorflow"]
+)
+def test_each_finding_is_shown_by_its_script(tmp_path, target):
+    for case in read_cases(ROOT / "cases" / "findings" / f"{target}.cases.toml"):
+        made = reproduce(case, resolve([target])[0][0])
+        # Some kernels are chosen by the CPU, and a newer release may have a fix.
+        if any(row.is_discrepancy for row in made.rows):
+            assert "The expected values are the case's own" in made.script, case.id
+            assert run_alone(tmp_path, made.script).returncode != 0, case.id
+        else:
+            assert run_alone(tmp_path, made.script).returncode == 0, case.id

@@ -5,6 +5,7 @@ import subprocess
 import time
 from itertools import islice
 
+import exact
 import numpy as np
 import pytest
 from harness import COMMAND, ROOT, conformance, write
@@ -15,6 +16,7 @@ from conformance.search.generate import Generator, Scope
 from conformance.search.shrink import shrink
 from conformance.suites.case import Contents, Expected, dtype_of, operators_of
 from conformance.suites.casefile import read_cases
+from conformance.suites.selection import Selection, select
 from conformance.suites.writer import case_file
 
 PLANTED, ROUNDED = ROOT / "tests" / "planted.py", ROOT / "tests" / "rounded.py"
@@ -176,3 +178,21 @@ def test_written_cases_read_back_to_the_same_bits(tmp_path, dtype):
             array.shape,
             array.tobytes(),
         )
+
+
+def test_each_finding_expects_what_mpmath_gives():
+    findings = select(Selection(suites=["findings"]))
+    assert len(findings) >= 60
+    for case in findings:
+        contents = case.build()
+        exact_values = exact.expected(contents)
+        assert contents.expect.keys() == exact_values.keys()
+        for name, values in exact_values.items():
+            stored = contents.expect[name].values
+            np.testing.assert_array_equal(widen(stored), widen(values), case.id)
+
+
+def test_the_reference_agrees_with_every_finding(tmp_path):
+    done = conformance(tmp_path, "run", "--suite", "findings", "--target", "reference", "--jobs", 1)
+    assert {row["verdict"] for row in done.rows} <= {"pass", "convention"}
+    assert len({row["case"] for row in done.rows}) >= 60

@@ -46,7 +46,7 @@ class Ledger:
 
     def add(self, triage: Triage, fault: Fault, seconds: float) -> None:
         """Shrinks it for that long at most, unless it turns out to be nothing new."""
-        if fault.row.cause and self._is_repeat(fault.row):
+        if fault.row.cause and self._is_repeat(fault.row):  # without a cause, it takes isolation
             return
         fault = triage.isolated(fault)
         if self._is_repeat(fault.row) or self._is_known(fault):
@@ -74,19 +74,19 @@ class Ledger:
         """Entries name a suite's cases, so here they stand for their operator and dtype."""
         row = fault.row._replace(case=_name(fault))
         aliases = (
-            case
+            row._replace(case=case, output=next(iter(entry.outputs), row.output))
             for entry in self._known.entries
             if entry.is_its_fault(row)
             for case in entry.cases
             if case.split("/")[1:3] == [row.op, row.dtype]
         )
-        marked = (self._known.mark(row._replace(case=case)) for case in (row.case, *aliases))
+        marked = map(self._known.mark, (row, *aliases))
         excused = next((found for found in marked if found.known), None)
         if excused:
             self.counts["known"] += 1
             if Key.of(row) not in self._passed_over:
                 self._passed_over.add(Key.of(row))
-                self._record(fault, excused._replace(case=row.case), "")
+                self._record(fault, excused._replace(case=row.case, output=row.output), "")
         return bool(excused)
 
     def _save(self, fault: Fault, caveat: str = "") -> None:
@@ -117,5 +117,6 @@ class Ledger:
 def _name(fault: Fault) -> str:
     row, case = fault.row, case_of("", fault.contents)
     checksum = zlib.crc32(case_file([("", fault.contents, "")]).encode())
-    label = "-".join([row.target[:40], row.kind, row.cause or row.verdict, f"{checksum:08x}"])
+    what = (row.cause or row.verdict).removeprefix("gradient-")
+    label = "-".join([row.target[:40], row.kind, what, f"{checksum:08x}"])
     return f"{SUITE}/{case.op[:80]}/{case.dtype}/{label}"

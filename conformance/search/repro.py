@@ -11,6 +11,7 @@ from conformance.dtypes import Array
 from conformance.errors import BadInput
 from conformance.judge.verdicts import Finding, Judge
 from conformance.results import DISCREPANCIES, Row
+from conformance.runner.checker import OPTIMISER, Checker
 from conformance.runner.exhibits import preview
 from conformance.runner.outcomes import as_rows, judged, lowered_for
 from conformance.runner.serve import Greeting
@@ -57,11 +58,20 @@ def reproduce(case: Case, target: Target, timeout: float = 60, output: str = "")
     program = attempt.lowered.program
     wanted = checks(program, contents, attempt.results, shown)
     rows = as_rows(case, contents, {name: attempt.lowered}, {name: shown}).rows
+    if greeting.abilities.optimises and attempt.having(*DISCREPANCIES):
+        rows = _blaming_optimiser(rows, case, target, timeout)
     visible = program.only(output for output in program.outputs if not output.startswith(HIDDEN))
     heading = _heading(case, contents, greeting, rows, wanted)
     text = script(target, visible, contents.inputs, wanted, heading, timeout)
     markdown = _markdown(case, contents, greeting, rows, wanted, text)
     return Repro(text, markdown, rows, _notes(name, attempt, wanted))
+
+
+def _blaming_optimiser(rows: list[Row], case: Case, target: Target, timeout: float) -> list[Row]:
+    with Checker([target], timeout) as checker:
+        [checked] = checker.check([case])
+    blamed = {row.output: row for row in checked.rows if row.cause == OPTIMISER}
+    return [blamed.get(row.output, row) for row in rows]
 
 
 def _narrowed(worker: Worker, contents: Contents, lowered: Lowered, output: str) -> _Attempt:

@@ -84,9 +84,10 @@ SUITES: dict[str, Callable[[Selection], Iterable[Case]]] = {
     "documented": partial(_stored, "documented"),
     "operators": partial(_generated, "operators"),
     "graphs": partial(_generated, "graphs"),
+    "findings": partial(_stored, "findings"),
     "onnx": partial(_generated, "onnx"),
 }
-DEFAULT_SUITES = ("documented", "operators", "graphs")
+DEFAULT_SUITES = ("documented", "operators", "graphs", "findings")
 
 
 def select(selection: Selection) -> list[Case]:
