@@ -42,6 +42,8 @@ class LiteRt(Adapter):
     float32_attributes = True
 
     def __init__(self, **options: Any) -> None:
+        for name in options.keys() - self.options.keys():
+            raise unknown("option", name, self.options)
         super().__init__(**options)
         if self.options["resolver"] not in list(_RESOLVERS):
             raise unknown("resolver", self.options["resolver"], _RESOLVERS)

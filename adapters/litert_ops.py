@@ -246,7 +246,7 @@ OPS: Table = {
     "uniform": _uniform,
 }
 
-FORMS = {
+FORMS: dict[str, dict[str, tuple[Any, ...]]] = {
     "depth_to_space": {"mode": ("DCR",)},
     "elu": {"alpha": (1,)},
     "pad": {"mode": ("constant", "reflect")},

@@ -10,7 +10,7 @@ from conformance.adapter.base import Adapter
 from conformance.adapters.onnx_graph import Table, input_name, output_name, to_model
 from conformance.adapters.onnx_ops import FORMS, NEWEST_OPSET, OLDEST_OPSET, ops_in, opset_for
 from conformance.dtypes import Array
-from conformance.errors import BadInput, Unsupported
+from conformance.errors import BadInput, Unsupported, unknown
 from conformance.program import OnnxSource, Program, Var
 
 _KEPT_MODELS = 32
@@ -18,13 +18,19 @@ _LARGEST_KEPT_BYTES = 2**20
 
 
 class OnnxAdapter(Adapter):
-    """Give `load_model` and `run_model`. The option `opset` is the newest that may be written."""
+    """Give `load_model`, `run_model` and the defaults of any `options`.
+
+    The option `opset` is the newest that may be written.
+    """
 
     float32_attributes = True
     reads_onnx = True
     native_forms = FORMS
 
     def __init__(self, **options: Any) -> None:
+        valid = {*self.options, "opset"}
+        for name in options.keys() - valid:
+            raise unknown("option", name, valid)
         super().__init__(**options)
         opset = self.options["opset"] if "opset" in self.options else self._newest_opset()
         if type(opset) is not int or not OLDEST_OPSET <= opset <= NEWEST_OPSET:

@@ -146,7 +146,7 @@ class Graph:
         return [*found[:carries], *stacks]
 
 
-def declare(infos: Any, name: str, like: Var) -> str:
+def declare(infos: Any, name: str, like: Var | Value) -> str:
     tensor = infos.add(name=name).type.tensor_type
     tensor.elem_type = ELEMENT_TYPES[like.dtype]
     tensor.shape.SetInParent()

@@ -69,9 +69,7 @@ class OnnxRuntime(OnnxAdapter):
         if not self.optimises:
             return self.load_unoptimised(model)
         try:
-            return _session(
-                model.SerializeToString(), self.options["providers"], optimise=True
-            ), model
+            session = _session(model.SerializeToString(), self.options["providers"], optimise=True)
         except Exception as error:
             why = _why_declined(error)
             if why and any(f" {node.op_type} " in why for node in model.graph.node):
@@ -79,12 +77,12 @@ class OnnxRuntime(OnnxAdapter):
             if why:  # an error if its optimiser made a node that it cannot run
                 self.load_unoptimised(model)
             raise
+        return session, model
 
     def load_unoptimised(self, model: onnx.ModelProto) -> Any:
         with declining():
-            return _session(
-                model.SerializeToString(), self.options["providers"], optimise=False
-            ), None
+            session = _session(model.SerializeToString(), self.options["providers"], optimise=False)
+        return session, None
 
     def run_model(self, loaded: Any, feeds: dict[str, Array]) -> list[Array]:
         session, optimised_model = loaded

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from conformance.adapters.onnxruntime import OnnxRuntime, declining
 from conformance.adapters.support import known_file
 from conformance.dtypes import FLOATS, NUMPY, Array
 from conformance.errors import BadInput
-from conformance.program import Node, Program
+from conformance.program import Program
 from conformance.transforms.unroll import differentiates_a_loop, unroll
 
 _GRADIENT_DOMAIN = "com.microsoft"
@@ -42,22 +41,10 @@ class OnnxRuntimeTraining(OnnxRuntime):
     def model_for(self, program: Program, constants: Mapping[str, Array]) -> onnx.ModelProto:
         if differentiates_a_loop(program):  # `Loop` has no gradient
             program = unroll(program)
-        program = _with_used_gradients(program)
         table = {**self.ops, "grad": _grad}
         model = to_model(program, constants, table, opset_for(program, self.options["opset"]))
         model.opset_import.add(domain=_GRADIENT_DOMAIN, version=1)
         return model
-
-
-def _with_used_gradients(program: Program) -> Program:
-    """So that an operand without a gradient, such as an exponent, does not cost the others."""
-    used = {x for node in program.nodes for x in node.inputs}.union(program.outputs.values())
-
-    def pruned(node: Node) -> Node:
-        kept = {y: x for y, x in zip(node.outputs, node.inputs[2:], strict=True) if y in used}
-        return Node("grad", (*node.inputs[:2], *kept.values()), node.attrs, tuple(kept))
-
-    return replace(program, nodes=tuple(pruned(n) if n.op == "grad" else n for n in program.nodes))
 
 
 def _stop_gradient(g: Graph, x: Value) -> Any:

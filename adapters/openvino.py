@@ -27,7 +27,7 @@ _FOREIGN = {
 }
 _DECLINED = re.compile(
     r"No conversion rule found for operations?: [\w.\-, ]+|Unsupported padding mode: \[\w+\]"
-    r"|Unsupported input type \w+|op_type:\w+[^\n]*? has unsupported type: tensor\(\w+\)"
+    r"|Unsupported input type \w+"
 )
 
 
@@ -45,7 +45,8 @@ class OpenVino(OnnxAdapter):
             own = _core().get_property(device, "INFERENCE_PRECISION_HINT").get_type_name()
         except (RuntimeError, TypeError):
             raise BadInput(f"device {device!r} is not among {_core().available_devices}") from None
-        super().__init__(**{**options, "default_precision": own})
+        super().__init__(**options)
+        self.options = {**self.options, "default_precision": own}
 
     def versions(self) -> Mapping[str, str]:
         return {"openvino": ov.__version__.partition("-")[0], "onnx": onnx.__version__}
@@ -59,8 +60,9 @@ class OpenVino(OnnxAdapter):
                 model.SerializeToString(), self.options["device"], self.options["precision"]
             )
         except Exception as error:
-            if found := _DECLINED.search(f"{error} {_type_error(model)}"):
-                raise Unsupported(found[0]) from None
+            found = _DECLINED.search(str(error))
+            if why := found[0] if found else _invalid_dtype(model):
+                raise Unsupported(why) from None
             raise RuntimeError(_without_places(str(error))) from None
 
     def run_model(self, loaded: Any, feeds: dict[str, Array]) -> list[Array]:
@@ -106,16 +108,20 @@ def _infer(request: Any, feeds: dict[str, Array]) -> None:
 
 
 def _to_numpy(tensor: Any) -> Array:
-    array: Array = tensor.data.copy()
-    return array.view(_FOREIGN.get(tensor.element_type.get_type_name(), array.dtype))
+    dtype = _FOREIGN.get(tensor.element_type.get_type_name(), tensor.data.dtype)
+    array: Array = tensor.data.view(dtype).copy()
+    return array
 
 
-def _type_error(model: onnx.ModelProto) -> str:
+def _invalid_dtype(model: onnx.ModelProto) -> str:
     """OpenVINO does not check that ONNX allows a dtype, and then fails in ways of its own."""
     try:
         onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     except onnx.shape_inference.InferenceError as error:
-        return str(error)
+        if found := re.search(
+            r"op_type:(\w+).*? has unsupported type: (tensor\(\w+\))", str(error)
+        ):
+            return f"no {found[1]} for {found[2]} in ONNX"
     return ""
 
 

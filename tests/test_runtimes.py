@@ -177,6 +177,7 @@ def test_litert_resolvers_run_different_kernels(tmp_path):
         ("openvino", 'device = "NOWHERE"', "is not among"),
         ("onnxruntime", 'providers = ["NoSuchProvider"]', "CPUExecutionProvider"),
         ("onnxruntime", 'optimise = "no"', "true or false"),
+        ("onnxruntime", "optimize = false", "the nearest is 'optimise'"),
         ("onnxruntime", "opset = 7", "from 18 to"),
         ("onnxruntime-training", "", "environment of its own"),
     ],
