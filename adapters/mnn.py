@@ -73,8 +73,6 @@ class Mnn(Adapter):
     def to_numpy(self, tensor: Any) -> Array:
         if tensor.shape is None:
             raise RuntimeError("MNN cannot work out the shape of the result")
-        if not tensor.size:  # there is no memory to read
-            return np.empty(tensor.shape, np.float32 if tensor.dtype == expr.float else np.int32)
         try:
             return np.array(tensor.read())  # the view dies with the variable
         except SystemError as error:
@@ -133,6 +131,7 @@ class Mnn(Adapter):
         for node in program.walk():
             for x in (*node.inputs, *node.outputs):
                 needs(x.dtype in _DTYPES, x.dtype)
+            needs(all(0 not in y.shape for y in node.outputs), "empty results: it cannot read them")
         check_int64_only_indexes(program)
         self._check_gradients(program.nodes)
         results = with_wide_indices(program, super().run(program, inputs))

@@ -29,11 +29,6 @@ def _ints(values: Any) -> Any:
     return expr.const(array, list(array.shape), expr.NCHW, expr.int)
 
 
-def _reshape(x: Any, shape: Any) -> Any:
-    needs(0 not in shape, "empty shape in reshape, where 0 stands for the old length")
-    return expr.reshape(x, list(shape), expr.NCHW)
-
-
 def _axes(x: Any, axis: Any) -> list[int]:
     return list(axes_of(x.ndim, axis))
 
@@ -56,7 +51,7 @@ def _truth(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _position(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(x: Any, *, axis: int | None, keepdims: bool) -> Any:
-        found = function(_reshape(x, [-1]), 0) if axis is None else function(x, axis % x.ndim)
+        found = function(expr.reshape(x, [-1]), 0) if axis is None else function(x, axis % x.ndim)
         return expr.unsqueeze(found, _axes(x, axis)) if keepdims else found
 
     return call
@@ -96,7 +91,7 @@ def _matmul(a: Any, b: Any) -> Any:
 
 
 def _check_indices(indices: Any) -> None:
-    needs(not indices.size or indices.read().min() >= 0, "negative indices: they read zeros")
+    needs(indices.read().min() >= 0, "negative indices: they read zeros")
 
 
 def _gather_nd(x: Any, indices: Any) -> Any:
@@ -125,7 +120,7 @@ def _slice(x: Any, **limits: Any) -> Any:
 
 def _sort(x: Any, positions: bool, *, axis: int, descending: bool, stable: bool) -> Any:
     # The order of equal elements shows in their positions, and in a gradient.
-    if stable and x.size and (positions or x.dtype == expr.float):
+    if stable and (positions or x.dtype == expr.float):
         needs_no_ties(x.read(), axis)
     return expr.sort(x, axis, positions, descending)
 
@@ -325,7 +320,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "one_hot": _one_hot,
     "pad": _pad,
     "permute_dims": lambda x, axes: expr.transpose(x, [a % len(axes) for a in axes]),
-    "reshape": _reshape,
+    "reshape": lambda x, shape: expr.reshape(x, list(shape)),
     "slice": _slice,
     "sort": lambda x, **attrs: _sort(x, False, **attrs),
     "space_to_depth": lambda x, block: expr.space_to_depth(x, block),
