@@ -184,7 +184,7 @@ class Extract:
 
     def _pruned(self, definition: Definition, statement: ast.stmt) -> ast.stmt:
         copies: dict[int, ast.AST] = {}
-        copied = deepcopy(statement, copies)  # type: ignore[arg-type]
+        copied = deepcopy(statement, copies)
         for original, keys in self._tables.items():
             if isinstance(table := copies.get(id(original)), ast.Dict):
                 pairs = [

@@ -120,7 +120,7 @@ class Generator:
 
     def _call(self, op: Op, dtype: str, first: tuple[int, ...] | None, wanted: int) -> Call | None:
         """Of a few valid calls, the one whose attributes have been seen least."""
-        calls = []
+        calls: list[Call] = []
         for _ in range(_ATTEMPTS):
             if len(calls) < wanted and (call := varied(self._random, op, dtype, first)):
                 calls.append(call)

@@ -200,7 +200,7 @@ def _shapes(sketch: Sketch) -> Iterator[Sketch]:
             for part in _parts(length):
                 inputs = dict(sketch.inputs)
                 for name, a in group:
-                    inputs[name] = inputs[name][(..., part, *[slice(None)] * (-a - 1))].copy()
+                    inputs[name] = inputs[name].take(np.arange(length)[part], a)
                 yield replace(sketch, inputs=inputs)
                 yield _with_length(replace(sketch, inputs=inputs), length, len(range(length)[part]))
     for axis in (0, -1):

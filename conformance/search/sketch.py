@@ -39,8 +39,9 @@ class Sketch:
     @property
     def dtype(self) -> str:
         """As `dtype_of` gives it, without the cost of tracing."""
-        dtypes = [name_of(x) for x in self.inputs.values()] or [self.steps[0].attrs.get("dtype")]
-        return next((dtype for dtype in dtypes if dtype in FORMATS), dtypes[0]) or "float32"
+        dtypes = [name_of(x) for x in self.inputs.values()]
+        dtypes = dtypes or [self.steps[0].attrs.get("dtype", "float32")]
+        return next((dtype for dtype in dtypes if dtype in FORMATS), dtypes[0])
 
     def contents(self) -> Contents:
         def shown(name: str) -> str:

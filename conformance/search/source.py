@@ -27,7 +27,9 @@ class Module:
     def __init__(self, home: str) -> None:
         self.home = home  # a module's name, or a file's path
         path = _file_of(home)
-        self.body: list[ast.stmt] = _Plain().visit(ast.parse(path.read_bytes())).body
+        tree = ast.parse(path.read_bytes())
+        _Plain().visit(tree)
+        self.body = tree.body
         self.definitions: dict[str, list[ast.stmt]] = {}
         # By local name: the module, and the name in it unless the module itself is meant.
         self.imports: dict[str, tuple[str, str]] = {}

@@ -12,13 +12,15 @@ from conformance.dtypes import FLOATS
 from conformance.ops.samples import DIVISOR, POSITIVE, Domain
 from conformance.program import Shape
 
+Misses = dict[str, dict[str, Any]]  # by name: the fields or shapes that differ
+
 
 @dataclass(frozen=True)
 class Pattern:
     program: str  # statements between semicolons, with {fields}
     shapes: Mapping[str, Shape]
     fields: Mapping[str, Any] = field(default_factory=dict)
-    misses: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    misses: Misses = field(default_factory=dict)
     strains: tuple[str, ...] = ()  # further kinds of data, on which a careless rewrite differs
     domains: Mapping[str, Domain] = field(default_factory=dict)
     fills: Mapping[str, float] = field(default_factory=dict)
@@ -43,11 +45,19 @@ _PRODUCT = {"x": _SQUARE, "w": _SQUARE}
 _WITH_INTEGERS = (*FLOATS, "int32")
 _SMALL = Domain(usual=(-1, 1))
 
-_PER_CHANNEL = {"along-width": {"c": (4,)}, "along-height": {"c": (4, 1)}, "scalar": {"c": ()}}
-_PER_COLUMN = {"per-row": {"b": _COLUMN}, "scalar": {"b": ()}, "higher-rank": {"b": (2, 1, 8)}}
+_PER_CHANNEL: Misses = {
+    "along-width": {"c": (4,)},
+    "along-height": {"c": (4, 1)},
+    "scalar": {"c": ()},
+}
+_PER_COLUMN: Misses = {
+    "per-row": {"b": _COLUMN},
+    "scalar": {"b": ()},
+    "higher-rank": {"b": (2, 1, 8)},
+}
 
 
-def _activations(*calls: str) -> dict[str, dict[str, str]]:
+def _activations(*calls: str) -> Misses:
     return {call.partition("(")[0]: {"then": call} for call in calls}
 
 
