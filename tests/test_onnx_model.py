@@ -259,6 +259,12 @@ def test_external_weights_come_from_the_models_folder_only(tmp_path, where, caus
         load(folder / "m.onnx")
 
 
+def test_a_name_that_is_not_text_is_refused(net):
+    net.write_bytes(net.read_bytes().replace(b"Tanh", b"T\xffnh"))
+    with pytest.raises(BadInput, match="is not text"):
+        load(net)
+
+
 def test_inputs_are_seeded_or_given(net):
     network, file = load(net), net.parent / "in.npz"
     first, again, other = (

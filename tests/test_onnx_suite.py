@@ -15,7 +15,7 @@ from conformance.suites.onnx_nodes.rules import NotImported
 from conformance.suites.onnx_nodes.translate import translate
 from conformance.suites.writer import case_file
 
-FAULTY_TEST = "onnx/averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+OVERHANG = "onnx/averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 PRINTED_TO_FOUR_DIGITS = "onnx/averagepool_2d_ceil_last_window_starts_on_pad"
 
 
@@ -41,10 +41,10 @@ def test_onnxs_expected_outputs_lie_inside_our_bounds_with_no_tolerance_added(ca
         if not verdicts(contents, results) <= {"pass", "convention"}:
             others.add(name)
     assert len(cases) >= 1000
-    assert others <= {FAULTY_TEST, PRINTED_TO_FOUR_DIGITS, "onnx/mvn_zero_variance"}
+    assert others <= {PRINTED_TO_FOUR_DIGITS, "onnx/mvn_zero_variance"}
 
 
-def test_a_run_separates_unsupported_from_wrong_and_knows_the_faulty_test(cases, tmp_path):
+def test_a_run_names_conventions_and_what_is_unsupported(cases, tmp_path):
     done = conformance(
         tmp_path,
         "run",
@@ -56,9 +56,9 @@ def test_a_run_separates_unsupported_from_wrong_and_knows_the_faulty_test(cases,
         "--target=onnxruntime",
     )
     rows = {(row["case"], row["target"]): row for row in done.rows}
-    assert rows[FAULTY_TEST, "reference"]["verdict"] == "wrong"
-    assert rows[FAULTY_TEST, "reference"]["known"].lower() == "true"
-    assert rows[FAULTY_TEST, "onnxruntime"]["verdict"] == "pass"
+    assert {rows[key]["verdict"] for key in rows if key[1] == "reference"} == {"pass", "convention"}
+    assert rows[OVERHANG, "reference"]["cause"] == "avg_pool-overhang-counted"
+    assert rows["onnx/averagepool_2d_pads", "onnxruntime"]["verdict"] == "pass"
     # Composed from our formula it would pass, so this shows that the original model is what runs.
     assert rows["onnx/log1p_bfloat16", "onnxruntime"]["verdict"] == "unsupported"
     assert rows["onnx/log1p_bfloat16", "onnxruntime"]["route"] == "native"

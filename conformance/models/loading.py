@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from conformance.errors import BadInput
 from conformance.models.network import Network, describe, reads, subgraphs
@@ -23,6 +24,9 @@ def load(path: Path) -> Network:
         graph = model.graph
         if not (model.ir_version and model.opset_import and graph.node and graph.output):
             raise BadInput("is not an ONNX model: it needs versions, nodes and outputs")
+        if not all(0 < opset.version < 2**31 for opset in model.opset_import):
+            raise BadInput("is not an ONNX model: an opset's version is out of range")
+        _check_text(model)
         if graph.sparse_initializer:
             raise BadInput("has sparse weights, which cannot be read")
         bodies = (node for function in model.functions for node in function.node)
@@ -31,6 +35,21 @@ def load(path: Path) -> Network:
                 _load_tensor(tensor, path.parent)
         _check_nodes(model)
         return Network(model)
+
+
+def _check_text(message: Any) -> None:
+    """protobuf hands over bytes for text that is not UTF-8."""
+    for field in message.DESCRIPTOR.fields:
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name != "doc_string":
+            value = getattr(message, field.name)
+            single = isinstance(value, str | bytes | Message)
+            for item in [value] * message.HasField(field.name) if single else value:
+                if isinstance(item, bytes):
+                    raise BadInput(
+                        f"is not an ONNX model: the {field.name} {item[:40]!r} is not text"
+                    )
+                if isinstance(item, Message):
+                    _check_text(item)
 
 
 def _tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:

@@ -41,7 +41,8 @@ def translate(
     arrays = {name: supported(value) for name, value in values.items()}
     given = {name: Tensor(array.shape, name_of(array)) for name, array in arrays.items()}
     scope = dict(given)
-    with Tracing({given[name]: array for name, array in arrays.items()}) as tracing:
+    tracing = Tracing({given[name]: array for name, array in arrays.items()})
+    with tracing:
         reader.trace(nodes, scope)
         expressible(all(scope.get(name) is not None for name in outputs), "one of the outputs")
         computed = {y for node in tracing.nodes if node.op != "constant" for y in node.outputs}
