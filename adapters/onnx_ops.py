@@ -149,6 +149,8 @@ def _pool(
     **geometry: Any,
 ) -> Any:
     at = window_on(x.shape[2:], window, **geometry)
+    drops_a_window = geometry["ceil_mode"] and max(at.leftover) > 0
+    needs(g.opset >= _CEIL_MODE_SINCE or not drops_a_window, "such ceil_mode in this opset")
     counted = None if count_padding is None else int(count_padding)
     return getattr(g, op_type)(
         x, ceil_mode=int(geometry["ceil_mode"]), count_include_pad=counted, **_geometry(at)

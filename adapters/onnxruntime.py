@@ -38,7 +38,7 @@ _DECLINED = re.compile(
     r"|Only N can be zero|Size of X.shape\[axis:\] must be at least 1|Pad reflect: [^.]*"
     r"|The gradient builder has not been registered: \w+"
     r"|GradientBuilder is not implemented for [^.]+"
-    r"|Cannot compute the partial derivative"
+    r"|Cannot compute the partial derivative|Pad gradient currently supports constant mode only"
 )
 
 
