@@ -63,7 +63,7 @@ def test_a_script_fails_while_the_fault_is_there_and_no_longer(tmp_path):
     assert "tanh" not in script  # only the entries that it needs
     faulty = run_alone(tmp_path, script)
     assert (faulty.returncode, faulty.stderr) == (1, "")
-    assert "20 of 20 elements differ" in faulty.stdout
+    assert "20 of 20 checked elements differ" in faulty.stdout
     assert run_alone(tmp_path, script.replace("1.01", "1.0")).returncode == 0
 
 
@@ -71,13 +71,13 @@ def test_shrunk_markdown_holds_a_script_that_runs(tmp_path):
     text = repro(tmp_path, "ours", "OneCombination", "--markdown", "--shrink").out
     assert text.startswith("# `sum` in float32: the value is wrong")
     done = run_alone(tmp_path, text.partition("```python\n")[2].partition("\n```")[0])
-    assert "1 of 1 elements differ" in done.stdout
+    assert "1 of 1 checked elements differ" in done.stdout
 
 
 def test_an_unrolled_loop_that_is_right_says_so(tmp_path):
     done = repro(tmp_path, "loop", "Sound")
     assert "has no discrepancy" in done.err
-    assert "steps: 0 of 6 elements" in run_alone(tmp_path, done.out).stdout
+    assert "steps: 0 of 6 checked elements" in run_alone(tmp_path, done.out).stdout
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from harness import COMMAND, ROOT, conformance, write
 from conformance.dtypes import ALL, FORMATS, NUMPY, widen
 from conformance.ops import PUBLIC
 from conformance.search.generate import Generator, Scope
-from conformance.search.shrink import shrink
+from conformance.search.shrink import simplifications
+from conformance.search.sketch import sketch_of
 from conformance.suites.case import Contents, Expected, dtype_of, operators_of
 from conformance.suites.casefile import read_cases
 from conformance.suites.selection import Selection, select
@@ -111,7 +112,12 @@ def test_nothing_is_reported_on_right_adapters_in_five_minutes(tmp_path):
 def test_ctrl_c_keeps_the_findings(tmp_path):
     arguments = ["search", "--target", f"{PLANTED}:OneCombination", "--op", "sum", "--jobs", "1"]
     with subprocess.Popen(
-        [*COMMAND, *arguments, "--seconds", "600"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
+        [*COMMAND, *arguments, "--seconds", "600"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        text=True,
+        # A background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             while process.poll() is None and not list(tmp_path.glob("*/*.cases.toml")):
@@ -152,9 +158,22 @@ def test_shrinking_keeps_two_operators_that_fail_only_together():
         made = {y: node.op for node in contents.program.nodes for y in node.outputs}
         return any(n.op == "log" and made.get(n.inputs[0]) == "exp" for n in contents.program.nodes)
 
-    small = shrink(Contents(text, inputs), fails)
+    *_, last = simplifications(sketch_of(Contents(text, inputs).program, inputs), fails)
+    small = last.contents()
     assert [node.op for node in small.program.nodes] == ["exp", "log"]
     assert [x.tolist() for x in small.inputs.values()] == [[1.0]]
+
+
+def test_an_operator_that_is_incidental_to_a_fault_gives_way_to_a_stand_in():
+    def fails(contents):
+        return [node.op for node in contents.program.nodes][1:] == ["exp"]
+
+    shrunk = set()
+    for first in ("tanh(x)", "maximum(x, x)", "sum(x, axis=0)"):
+        contents = Contents(f"y = exp({first})", {"x": np.ones((2, 2), "float32")})
+        *_, last = simplifications(sketch_of(contents.program, contents.inputs), fails)
+        shrunk.add(tuple(last.ops))
+    assert shrunk == {("negative", "exp")}
 
 
 @pytest.mark.parametrize("dtype", ALL)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from conformance.errors import BadInput
 from conformance.known import Known
 from conformance.results import KINDS, Row, Run
+from conformance.search.shrink import STAND_INS
 from conformance.search.triage import SUITE, Fault, Symptom, Triage, case_of
 from conformance.suites.casefile import SUFFIX
 from conformance.suites.writer import case_file
@@ -24,7 +25,8 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "Key":
-        return cls(row.target, frozenset(row.op.split("+")), Symptom.of(row))
+        ops = frozenset(row.op.split("+"))
+        return cls(row.target, ops.difference(STAND_INS) or ops, Symptom.of(row))
 
     def explains(self, other: "Key") -> bool:
         """A fault shows in the graphs that hold its operators, and in their derivatives."""

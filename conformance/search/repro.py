@@ -123,6 +123,8 @@ def _versions(greeting: Greeting) -> str:
 def _origin(case: Case, wanted: dict[str, Check]) -> str:
     if wanted and all(check.published for check in wanted.values()):
         return f"The expected values are the case's own. {case.source}".strip()
+    if wanted and all((check.bound == np.inf).all() for check in wanted.values()):
+        return "The values are random or undefined, so only shapes are checked."
     return "The expected values come from float64 arithmetic with a bound on rounding."
 
 

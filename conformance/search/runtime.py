@@ -65,9 +65,9 @@ def differs(name: str, got: Array, expected: Array, bound: Array, dtype: str = "
     if got.shape != expected.shape or dtype not in ("", got.dtype.name):
         print(f"{name}: got {got.dtype}{list(got.shape)}, expected {dtype}{list(expected.shape)}")
         return True
-    wrong = outside(got, expected, bound)
-    print(f"{name}: {wrong.sum()} of {wrong.size} elements differ by more than rounding")
-    for index in np.argwhere(wrong if wrong.any() else ~wrong)[:8].tolist():
+    wrong, checked = outside(got, expected, bound), bound != np.inf
+    print(f"{name}: {wrong.sum()} of {checked.sum()} checked elements differ beyond rounding")
+    for index in np.argwhere(wrong if wrong.any() else checked)[:8].tolist():
         value, wanted, room = (x[tuple(index)].item() for x in (got, expected, bound))
         print(f"  {name}{index}: got {value}, expected {wanted} +- {max(room, 0):.3g}")
     return bool(wrong.any())

@@ -1,7 +1,8 @@
 """Making a case smaller while it goes on failing in the same way.
 
-One case is simpler than another if it has fewer steps; then fewer outputs; then fewer elements,
-inputs and axes; then fewer and smaller attributes; then numbers that take fewer digits to write.
+One case is simpler than another if it has fewer steps; then more stand-ins among them; then fewer
+outputs; then fewer elements, inputs and axes; then fewer and smaller attributes; then numbers that
+take fewer digits to write.
 """
 
 import math
@@ -16,21 +17,16 @@ from conformance.errors import BadInput
 from conformance.ops import PUBLIC
 from conformance.ops.operator import REQUIRED
 from conformance.program import Spec
-from conformance.search.sketch import Sketch, Step, sketch_of, uneven, unusual
+from conformance.search.sketch import Sketch, Step, uneven, unusual
 from conformance.suites.case import Contents
 from conformance.suites.writer import number_texts
 
 Move = Callable[[Sketch], Iterator[Sketch]]
 
+# Where a fault needs some operator but no particular one, the first of these that fits is put.
+STAND_INS = ("negative", "bitwise_invert", "logical_not")
+
 _ONE_BY_ONE = 16  # up to this many, elements are simplified singly
-
-
-def shrink(contents: Contents, still_fails: Callable[[Contents], bool]) -> Contents:
-    """The simplest case found. A case with a loop is returned as it is."""
-    sketch = sketch_of(contents.program, contents.inputs)
-    for simpler in simplifications(sketch, still_fails) if sketch else ():
-        contents = simpler.contents()
-    return contents
 
 
 def simplifications(sketch: Sketch, still_fails: Callable[[Contents], bool]) -> Iterator[Sketch]:
@@ -57,7 +53,7 @@ def simplifications(sketch: Sketch, still_fails: Callable[[Contents], bool]) -> 
     progress = True
     while progress:
         progress = False
-        for move in (_outputs, _steps, _operands, _shapes, _attributes, _values):
+        for move in (_outputs, _steps, _stand_ins, _operands, _shapes, _attributes, _values):
             while better := improved(sketch, move):
                 sketch, progress = better, True
                 yield sketch
@@ -68,6 +64,7 @@ def _cost(sketch: Sketch) -> tuple[float, ...]:
     attrs = [value for step in sketch.steps for value in step.attrs.values()]
     return (
         len(sketch.steps),
+        sum(step.op not in STAND_INS for step in sketch.steps),
         len(sketch.outputs),
         sum(max(x.size, 1) for x in arrays),
         sum(len(step.operands) for step in sketch.steps) + len(sketch.constants),
@@ -167,6 +164,19 @@ def _rewired(sketch: Sketch, new: Mapping[str, str], places: slice, op: str = ""
 
 def _with_step(sketch: Sketch, old: Step, new: Step) -> Sketch:
     return replace(sketch, steps=tuple(new if step is old else step for step in sketch.steps))
+
+
+def _stand_ins(sketch: Sketch) -> Iterator[Sketch]:
+    if len(sketch.ops) < 2:
+        return
+    specs, values, name = sketch.specs(), sketch.values(), sketch.fresh("x")
+    for step in sketch.steps:
+        result = step.results[0]
+        op = next((op for op in STAND_INS if specs[result][1] in PUBLIC[op].dtypes), None)
+        if op and step.op != "grad" and len(step.results) == 1:
+            operand = next((x for x in step.operands if specs[x] == specs[result]), name)
+            grown = replace(sketch, inputs={**sketch.inputs, name: values[result]})
+            yield _with_step(grown, step, Step(step.results, op, (operand,), {}))
 
 
 def _operands(sketch: Sketch) -> Iterator[Sketch]:

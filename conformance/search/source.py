@@ -44,6 +44,9 @@ class Module:
             else:
                 for name in bound_by(statement):
                     self.definitions.setdefault(name, []).append(statement)
+        tables = self.imports.get("NUMPY"), self.imports.get("np")
+        if tables == (("conformance.dtypes", "NUMPY"), ("numpy", "")):
+            _WithoutDtypeTable().visit(tree)
 
 
 read = cache(Module)
@@ -142,6 +145,16 @@ class _Plain(ast.NodeTransformer):
     def _kept(self, statement: ast.stmt) -> ast.stmt:
         plain = self.visit(statement)
         return plain if isinstance(plain, ast.stmt) else ast.Pass()
+
+
+class _WithoutDtypeTable(ast.NodeTransformer):
+    """A script imports ml_dtypes, after which NumPy knows every dtype by its name."""
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if ast.unparse(node.value) != "NUMPY":
+            return node
+        return ast.Call(ast.Attribute(ast.Name("np"), "dtype"), [node.slice], [])
 
 
 def _has_fields(kind: ast.ClassDef) -> bool:
