@@ -164,6 +164,14 @@ def test_shrinking_keeps_two_operators_that_fail_only_together():
     assert [x.tolist() for x in small.inputs.values()] == [[1.0]]
 
 
+def test_every_kind_of_case_can_be_shrunk():
+    odd = Scope(0, ["dropout", "uniform", "list_diff", "dequantize", "top_k", "one_hot"])
+    for sketch in [*islice(Generator(odd), 18), *generated(12)]:
+        for simpler in simplifications(sketch, lambda contents: True):
+            sketch = simpler
+        assert len(sketch.outputs) == len(sketch.ops) == 1
+
+
 def test_an_operator_that_is_incidental_to_a_fault_gives_way_to_a_stand_in():
     def fails(contents):
         return [node.op for node in contents.program.nodes][1:] == ["exp"]

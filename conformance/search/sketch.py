@@ -14,6 +14,7 @@ from conformance.ops.operator import REQUIRED
 from conformance.program import Program, Spec, Var, constant_array
 from conformance.suites.case import Contents
 from conformance.suites.operators import call_text
+from conformance.transforms.observe import draw_names, random_nodes
 
 
 class Step(NamedTuple):
@@ -80,10 +81,12 @@ class Sketch:
         return {name: x.spec for name, x in (*program.inputs.items(), *program.outputs.items())}
 
     def values(self) -> dict[str, Array]:
-        """Every input, and the reference's value for every step, in its dtype."""
+        """Every input, and the reference's value for every step. Any draws will do."""
         program = self.showing_all().contents().program
+        drawn = [node.outputs[0] for node in random_nodes(program.nodes)]
+        draws = dict(zip(draw_names(program), (uneven(y.spec) for y in drawn), strict=True))
         with np.errstate(all="ignore"):
-            balls = Truth(program, self.inputs).under().outputs
+            balls = Truth(program, {**self.inputs, **draws}).under().outputs
             found = {name: narrow(balls[name].mid, y.dtype) for name, y in program.outputs.items()}
         return {**self.inputs, **{name: np.asarray(x) for name, x in found.items()}}
 

@@ -241,8 +241,12 @@ PATTERNS = {
         "_z = x @ w + b; y = {then}",
         {**_PRODUCT, "b": _ROW},
         {"then": "relu(_z)"},
-        {"batched": {"x": (2, 8, 8)}, "vector": {"x": _ROW}, **_PER_COLUMN}
-        | _activations("tanh(_z)", "leaky_relu(_z, alpha=0.25)"),
+        {
+            "batched": {"x": (2, 8, 8)},
+            "vector": {"x": _ROW},
+            **_PER_COLUMN,
+            **_activations("tanh(_z)", "leaky_relu(_z, alpha=0.25)"),
+        },
     ),
     "matmul-scale": Pattern(
         "y = ({before}) @ w {after}",
