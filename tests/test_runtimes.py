@@ -279,7 +279,7 @@ def test_training_differentiates_by_itself(tmp_path, training):
     cases = [
         case("through", THROUGH_A_LOOP.replace("sin(w)", "w")),
         case("inside", INSIDE_A_LOOP),
-        case("second", "d = grad(x * x * w, x)\ndd, dw = grad(d, [x, w])"),
+        case("second", "d = grad(exp(x) * w, x)\ndd, dw = grad(d, [x, w])"),
         case("chained", "_u = x * w\ndx, du = grad(_u * x, [x, _u])"),
         case("stopped", "dx, dw = grad(stop_gradient(x * w) * x, [x, w])"),
         case("dropout", "y = dropout(x, rate=0.5)\ndx = grad(y, x)", MATRICES),
