@@ -50,7 +50,7 @@ class Ledger:
         """Shrinks it for that long at most, unless it turns out to be nothing new."""
         if fault.row.cause and self._is_repeat(fault.row):  # without a cause, it takes isolation
             return
-        fault = triage.isolated(fault)
+        fault = triage.on_plain_data(triage.isolated(fault))
         if self._is_repeat(fault.row) or self._is_known(fault):
             return
         contents = fault.contents

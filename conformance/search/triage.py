@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from conformance.dtypes import FLOATS, Array, name_of
+import numpy as np
+
+from conformance.dtypes import FLOATS, Array, name_of, narrow
 from conformance.errors import BadInput
 from conformance.judge.verdicts import Judge
 from conformance.ops import PUBLIC
 from conformance.program import DYNAMIC
 from conformance.results import KINDS, Exhibit, Row
 from conformance.runner.checker import OPTIMISER, Checker
-from conformance.runner.exhibits import exhibit
+from conformance.runner.exhibits import are_ordinary, exhibit
 from conformance.runner.outcomes import lowered_for
 from conformance.runner.targets import Target
 from conformance.search.shrink import simplifications
@@ -100,6 +102,19 @@ class Triage:
             sketch = sketch_of(program, fault.contents.inputs)
             fault = self._first_alone(sketch, order, fault.row.cause) or fault
         return fault
+
+    def on_plain_data(self, fault: Fault) -> Fault:
+        """A call that is wrong on any data may, on extreme data, seem to overflow or cancel."""
+        inputs = fault.contents.inputs
+        plain = {
+            name: narrow(np.linspace(0.2, 0.9, x.size).reshape(x.shape), name_of(x))
+            for name, x in inputs.items()
+            if name_of(x) in FLOATS and not are_ordinary({name: x})
+        }
+        if not plain or not fault.row.cause:
+            return fault
+        symptom = Symptom(fault.row.kind, "wrong", "", "")
+        return self.fault_in(replace(fault.contents, inputs={**inputs, **plain}), symptom) or fault
 
     def _first_alone(self, sketch: Sketch | None, order: int, cause: str) -> Fault | None:
         if sketch is None:
