@@ -3,14 +3,15 @@
 Nothing here may import `MNN.tools`, which runs pip and uploads logs.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from conformance.adapter.base import Adapter, Pullback
-from conformance.adapters.mnn_ops import MNN, OPS, expr
+from conformance.adapters.mnn_ops import MNN, OPS, expr, take
 from conformance.adapters.narrow_indices import (
     check_int64_only_indexes,
     narrowed,
@@ -21,21 +22,10 @@ from conformance.dtypes import NUMPY, Array, name_of
 from conformance.errors import Unsupported, unknown
 from conformance.ops import OPS as DECLARED
 from conformance.ops.operator import flat
-from conformance.program import Node, Program, between
+from conformance.program import Node, Program, Var, between
 
 _FULL, _CONTENT = 0, 1
 _LAZY_MODES = ("mixed", "full", "content")
-# These have a gradient only once they are lowered, as the content mode does.
-_ONLY_WHEN_LOWERED = (
-    "depth_to_space",
-    "flip",
-    "gather_nd",
-    "pad",
-    "space_to_depth",
-    "stack",
-    "take",
-    "tile",
-)
 _DTYPES = ("float32", "int32", "bool", "int64")
 
 
@@ -58,7 +48,7 @@ class Mnn(Adapter):
         expr.lazy_eval(self._always_lazy)
         expr.set_lazy_mode(_CONTENT if mode == "content" else _FULL)
         if mode == "mixed":
-            self.ops = {**OPS, **{name: self._lowered(OPS[name]) for name in _ONLY_WHEN_LOWERED}}
+            self.ops = {**OPS, "take": partial(take, gather=self._lowered_gather)}
 
     def versions(self) -> Mapping[str, str]:
         return {"MNN": MNN.version()}
@@ -89,19 +79,20 @@ class Mnn(Adapter):
             self._depth -= 1
             expr.lazy_eval(self._always_lazy or self._depth > 0)
 
-    def _lowered(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*operands: Any, **attrs: Any) -> Any:
-            if not self._depth:
-                return function(*operands, **attrs)
-            for x in operands:
-                self.to_numpy(x)  # the content mode cannot compute what it did not lower
-            expr.set_lazy_mode(_CONTENT)
-            try:
-                return function(*operands, **attrs)
-            finally:
-                expr.set_lazy_mode(_FULL)
+    def _lowered_gather(self, x: Any, indices: Any) -> Any:
+        """Gather has a gradient only once it is lowered, as the content mode does.
 
-        return call
+        Lowering any more is not safe: the full mode gets the gradient of a lowered transpose wrong.
+        """
+        if not self._depth:
+            return expr.gather(x, indices)
+        for operand in (x, indices):
+            self.to_numpy(operand)  # the content mode cannot compute what it did not lower
+        expr.set_lazy_mode(_CONTENT)
+        try:
+            return expr.gather(x, indices)
+        finally:
+            expr.set_lazy_mode(_FULL)
 
     def _watched(self, x: Any, name: str) -> Any:
         """A variable of its own, so that other uses of x are not followed."""
@@ -150,13 +141,16 @@ class Mnn(Adapter):
                 self._check_gradients(node.attrs["body"].nodes)
             elif node.op == "grad":
                 path = between(scope, node.inputs[2:], node.inputs[0])
-                self._check_path(path, set(node.inputs[2:]))
+                self._check_path(path, set(node.inputs[2:]), node.inputs[:1])
 
-    def _check_path(self, path: Sequence[Node], moving: set[Any]) -> None:
+    def _check_path(self, path: Sequence[Node], moving: set[Var], ends: Iterable[Var]) -> None:
+        used = {x for node in path for x in node.inputs}.union(ends)
         for node in path:
             if node.op == "scan":
                 body = node.attrs["body"]
-                self._check_path(body.nodes, set(body.inputs.values()))
+                self._check_path(body.nodes, set(body.inputs.values()), body.outputs.values())
+                stacked = not used.isdisjoint(node.outputs[node.attrs["carries"] :])
+                needs(self._always_lazy or not stacked, "gradient for stack, which `record` uses")
             elif node.op in DECLARED:
                 watched = [x in moving and x.dtype == "float32" for x in node.inputs]
                 if DECLARED[node.op].derivative is flat or not any(watched):

@@ -18,7 +18,7 @@ from conformance.ops.axes import axes_of
 from conformance.ops.geometry import Window, transposed_window, window_on
 from conformance.ops.shapes import slice_ranges
 
-__all__ = ["MNN", "OPS", "expr"]
+__all__ = ["MNN", "OPS", "expr", "take"]
 
 _SEEDS = itertools.count(1)
 _SELU = (1.0507009873554805, 1.6732632423543772)
@@ -99,13 +99,15 @@ def _gather_nd(x: Any, indices: Any) -> Any:
     return expr.gather_nd(x, indices)
 
 
-def _take(x: Any, indices: Any, *, axis: int | None) -> Any:
+def take(
+    x: Any, indices: Any, *, axis: int | None, gather: Callable[..., Any] = expr.gather
+) -> Any:
     """Its gather works along the first axis."""
     _check_indices(indices)
     axis, count = (axis or 0) % x.ndim, indices.ndim
     if axis == 0:
-        return expr.gather(x, indices)
-    y = expr.gather(expr.transpose(x, [axis, *range(axis), *range(axis + 1, x.ndim)]), indices)
+        return gather(x, indices)
+    y = gather(expr.transpose(x, [axis, *range(axis), *range(axis + 1, x.ndim)]), indices)
     return expr.transpose(
         y, [*range(count, count + axis), *range(count), *range(count + axis, y.ndim)]
     )
@@ -328,7 +330,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "squeeze": lambda x, axis: expr.squeeze(x, _axes(x, axis)),
     "stack": lambda *xs, axis: expr.stack(list(xs), axis),
     "stop_gradient": lambda x: expr.clone(x, True),
-    "take": _take,
+    "take": take,
     "tile": _tile,
     "tril": _of_floats(lambda x, k: _triangle(x, -1, k, k)),
     "triu": _of_floats(lambda x, k: _triangle(x, -k, -1, -k)),

@@ -19,21 +19,22 @@ FAULTY = " †"
 
 OPERATORS = f"""# Operators
 
-Tensors go by position, and attributes, after `*`, by keyword. `conformance list ops` adds the dtypes.
+Tensors go by position, and attributes, after `*`, by keyword.
+`conformance list ops` adds the dtypes.
 
 | Cell | Means |
 |---|---|
 | native | The framework's own operator ran, in at least one form and dtype |
 | composed | It ran only as a formula over the framework's simpler operators |
 | none | Every case was `unsupported` |
-| {FAULTY.strip()} | At least one value or gradient was a discrepancy, often on extreme inputs only. The target's file in `adapters/known/` gives the reason |
+| {FAULTY.strip()} | A discrepancy, often on extreme inputs only. See `adapters/known/` |
 | blank | Not run |"""
 
 CONVENTIONS = """# Conventions
 
 Where mathematics or a specification leaves a choice, a result that follows a named option gets the
 verdict `convention`, and is no discrepancy. Only native routes count here, as the others would show
-our own formulas' choices. Several options in one cell mean that it depends on the operator or dtype.
+our own formulas' choices. With several options in a cell, it depends on the operator or dtype.
 A blank means that no result showed a choice: the target lacks the operator or its gradient, does
 not take the economy, or fits no option and has a discrepancy."""
 
@@ -102,7 +103,7 @@ def provenance(run: Run, targets: Sequence[str]) -> list[str]:
     return [
         "## What was run",
         "Written by `python benchmarks/tables.py RUN_DIR...` from the folders of "
-        f"`conformance run --target NAME --out RUN_DIR`, on {run.about.get('cpu', 'an unknown CPU')}.",
+        f"`conformance run --target NAME --out RUN_DIR`, on {run.about['cpu']}.",
         table(["Target", "Version", "Settings"], map(described, targets)),
     ]
 

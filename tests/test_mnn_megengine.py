@@ -44,6 +44,24 @@ dx = grad(state, x)
 inputs.x = { values = [1, 2] }
 
 [[case]]
+id = "lost-record"
+program = """
+state = copy(x)
+for _ in range(2):
+    state = state * x
+    steps = record(state)
+dx = grad(sum(steps, axis=0) + x, x)
+"""
+inputs.x = { values = [1, 2] }
+
+[[case]]
+id = "gather-among-unit-axes"
+program = "dx = grad(take(x, indices, axis=3), x, dy)"
+inputs.x = { shape = [1, 2, 1, 3], ramp = [0, 1] }
+inputs.indices = { dtype = "int64", values = [[0, 1]] }
+inputs.dy = { shape = [1, 2, 1, 1, 2], ramp = [1, 1] }
+
+[[case]]
 id = "flat-path"
 program = "dx = grad(x * floor(x), x)"
 inputs.x = { values = [1.5, -2.5] }
@@ -113,6 +131,7 @@ def check_what_both_share(finished, target):
         assert verdicts[case, "y"][0] == "unsupported", case
     for key in [("flat-path", "dx"), *(("second-order", name) for name in ("du", "dx", "ddx"))]:
         assert verdicts[key][0] == "pass", key
+    assert verdicts["gather-among-unit-axes", "dx"][0] == "pass"
     assert {verdicts["gather", name][0] for name in ("y", "dx", "best")} == {"pass"}
 
 
@@ -142,6 +161,11 @@ def test_a_gradient_that_mnn_would_leave_incomplete_is_unsupported(modes, case):
     rows = {r["output"]: r for r in modes.rows if (r["case"], r["target"]) == (case, "mnn")}
     assert rows["dx"]["verdict"] == "unsupported"
     assert "no gradient for elu" in rows["dx"]["detail"]
+
+
+def test_a_gradient_through_recorded_steps_needs_the_content_mode(modes):
+    found = [modes.verdicts(target=t)["lost-record", "dx"][0] for t in ("mnn", "content")]
+    assert found == ["unsupported", "pass"]
 
 
 def test_no_gradient_from_mnn_does_not_pass_as_zeros(modes):
@@ -222,9 +246,12 @@ def printed_setup(folder, target):
 
 
 def test_listing_targets_imports_no_framework(tmp_path):
-    script = "import sys; from conformance.cli.main import main; main(['list', 'targets']); print(*sys.modules)"
+    script = "import sys, conformance.cli.main as m; m.main(sys.argv[1:]); print(*sys.modules)"
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", script, "list", "targets"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
     modules = set(done.stdout.splitlines()[-1].split())
     assert "conformance.adapters.catalogue" in modules
