@@ -27,7 +27,9 @@ _FOREIGN = {
 }
 _DECLINED = re.compile(
     r"No conversion rule found for operations?: [\w.\-, ]+|Unsupported padding mode: \[\w+\]"
-    r"|Unsupported input type \w+"
+    r"|Unsupported input type \w+|Unsupported value of attribute: `\w+`"
+    r"|Non-constant training_mode input is not supported|`fmod` attribute must be set to 1"
+    r"|plug-in doesn't support \w+ operation with dynamic rank"
 )
 
 
@@ -99,8 +101,11 @@ def _request(model: bytes, device: str, precision: str) -> Any:
 
 
 def _infer(request: Any, feeds: dict[str, Array]) -> None:
+    # Where it removes a node such as Dropout, an input can be left with only the output's name.
+    names = {name for port in request.model_inputs for name in port.get_names()}
+    renamed = [name for name in feeds if name not in names]
     for port in request.model_inputs:
-        array = next(feeds[name] for name in port.get_names() if name in feeds)
+        array = feeds[min(port.get_names() & feeds.keys(), default="") or renamed.pop(0)]
         tensor = ov.Tensor(port.get_element_type(), array.shape)
         tensor.data.view(array.dtype)[...] = array
         request.set_tensor(port, tensor)

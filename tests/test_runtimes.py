@@ -140,6 +140,19 @@ def test_openvino_precision_is_float32_unless_set_back(tmp_path):
     assert (done.verdicts(target="as-shipped")["m", "y"] != PASS) == is_narrow
 
 
+def test_openvino_is_fed_an_input_that_it_renames():
+    results = in_own_process(
+        "import numpy as np, onnx.parser\n"
+        "from conformance.adapters.openvino import OpenVino\n"
+        "text = '<ir_version: 10, opset_import: [\"\": 21]>'\n"
+        "text += 'g (float x) => (float y) {y = Dropout(x)}'\n"
+        "adapter = OpenVino()\n"
+        "loaded = adapter.load_model(onnx.parser.parse_model(text))\n"
+        "print(*adapter.run_model(loaded, {'x': np.array(2.5, np.float32)}))"
+    )
+    assert results == ["2.5"]
+
+
 def test_litert_declines_what_it_lacks_or_would_reinterpret(tmp_path):
     indexed = VECTORS + '\ninputs.i = { dtype = "int64", values = [-1] }'
     cases = [
