@@ -18,6 +18,8 @@ from conformance.program import Program
 # How JAX words a missing derivative or dtype, whatever the exception's class.
 _DECLINED = re.compile(
     r"(?:Differentiation|Transpose) rule [^']*for '\S+' not implemented"
+    r"|VJP not implemented for [^,]*"
+    r"|The precision '\w+' is not supported by dot_general on \w+"
     r"|\w+ does not accept dtype \w+"
 )
 
@@ -74,7 +76,7 @@ class Jax(CompilingAdapter):
     def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         try:
             return super().run(program, inputs)
-        except (NotImplementedError, TypeError) as error:
+        except (NotImplementedError, TypeError, ValueError) as error:
             if declined := _DECLINED.search(str(error)):
                 raise Unsupported(declined.group()) from None
             raise

@@ -64,6 +64,15 @@ inputs.x = { dtype = "bfloat16", shape = [], values = [1.5] }
 inputs.n = { dtype = "int64", values = [1099511627777] }
 
 [[case]]
+id = "negative-indices"
+program = """
+taken = take(x, i, axis=0)
+gathered = gather_nd(x, reshape(i, shape=[2, 1]))
+"""
+inputs.x = { values = [1, 2, 3] }
+inputs.i = { dtype = "int64", values = [-1, 1] }
+
+[[case]]
 id = "weighted-loss"
 program = """
 plain = mean_squared_error(p, labels)
@@ -115,6 +124,7 @@ def rows_of(finished, target, case):
         ("partial-derivative", "du unrelated flat"),
         ("random-loop", "gaps state dx"),
         ("dropout", "y dx"),
+        ("negative-indices", "taken gathered"),
         ("narrow-types", "y same wide"),
     ],
 )
