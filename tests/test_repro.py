@@ -95,13 +95,13 @@ def test_bad_requests_exit_2(tmp_path, name, more, message):
     assert message in done.err
 
 
-SLOW = ["tensorflow", "tensorflow-xla", "jax", "openvino", "torch"]
+SLOW = ["litert", "tensorflow", "tensorflow-xla", "jax", "openvino", "torch"]
 
 
 @pytest.mark.parametrize(
     "target",
     [
-        *["onnxruntime", "litert", "mnn"],
+        *["onnxruntime", "mnn"],
         *(pytest.param(name, marks=pytest.mark.matrix) for name in SLOW),
     ],
 )
