@@ -9,7 +9,7 @@ import numpy as np
 
 from conformance.adapter.base import LoopBody, Pullback
 from conformance.adapters.compiling import CompilingAdapter, Function
-from conformance.adapters.jax_ops import KEYS, OPS, jax, jnp
+from conformance.adapters.jax_ops import KEYS, NATIVE_FORMS, OPS, jax, jnp
 from conformance.adapters.support import known_file
 from conformance.dtypes import Array
 from conformance.errors import Unsupported
@@ -27,6 +27,7 @@ _DECLINED = re.compile(
 class Jax(CompilingAdapter):
     name = "jax"
     ops = OPS
+    native_forms = NATIVE_FORMS
     options: Mapping[str, Any] = {"device": "cpu"}
     known = known_file("jax")
 

@@ -17,7 +17,7 @@ from conformance.ops.geometry import transposed_window, window_on
 from conformance.ops.ordering import lowest
 from conformance.ops.shapes import slices
 
-__all__ = ["KEYS", "OPS", "jax", "jnp"]
+__all__ = ["KEYS", "NATIVE_FORMS", "OPS", "jax", "jnp"]
 
 
 class _Keys:
@@ -132,6 +132,15 @@ def _attention(q: Any, k: Any, v: Any, mask: Any = None, *, causal: bool, scale:
     return y.swapaxes(-3, -2)
 
 
+def _standardize(x: Any, first: int, epsilon: float) -> Any:
+    return nn.standardize(x, tuple(range(first % x.ndim, x.ndim)), epsilon=epsilon)
+
+
+def _group_norm(x: Any, *, groups: int, epsilon: float) -> Any:
+    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
+    return _standardize(grouped, 2, epsilon).reshape(x.shape)
+
+
 OPS: dict[str, Callable[..., Any]] = {
     "abs": jnp.abs,
     "acos": jnp.acos,
@@ -215,6 +224,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "log_sigmoid": nn.log_sigmoid,
     "log_softmax": nn.log_softmax,
     "mish": nn.mish,
+    "prelu": nn.leaky_relu,
     "relu": nn.relu,
     "relu6": nn.relu6,
     "selu": nn.selu,
@@ -284,10 +294,23 @@ OPS: dict[str, Callable[..., Any]] = {
     "attention": _attention,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
+    "group_norm": _group_norm,
+    "instance_norm": lambda x, epsilon: _standardize(x, 2, epsilon),
+    "layer_norm": lambda x, axis, epsilon: _standardize(x, axis, epsilon),
     "max_pool": _max_pool,
     "resize": _resize,
     # Random
     "uniform": lambda shape, dtype, low, high: jax.random.uniform(
         KEYS.fresh(), shape, dtype, low, high
     ),
+    # Losses
+    "kl_divergence": lambda predictions, labels, reduction: special.rel_entr(labels, predictions),
+}
+
+# JAX normalises without a scale or bias, and has no weights or reductions; those are composed.
+NATIVE_FORMS: dict[str, Any] = {
+    "group_norm": {"scale": None},
+    "instance_norm": {"scale": None},
+    "layer_norm": {"scale": None},
+    "kl_divergence": {"weights": None, "reduction": ("none",)},
 }
