@@ -22,6 +22,10 @@ lint: .venv/everything
 matrix: .venv/everything
 	$(BIN)/pytest -m matrix
 
+benchmark: .venv/everything
+	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/speed.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

@@ -35,6 +35,7 @@ def add_parser(commands: shared.Commands) -> None:
     )
     shared.add_targets(parser)
     shared.add_output(parser)
+    shared.add_scheduler(parser)
     parser.set_defaults(execute=execute)
 
 
@@ -65,6 +66,7 @@ def execute(options: argparse.Namespace) -> int:
         options.size,
         options.timeout,
         options.jobs,
+        options.scheduler,
     )
     progress = _Progress()
     run, files = hunt(plan, targets, known, options.out, progress.advance)
