@@ -68,9 +68,8 @@ def main():
                         close = np.array_equal(got, true)
                     if not close:
                         flagged[name].add(kernel)
-    print(
-        f"| Judge | Wrong kernels caught, of {len(zoo.WRONG)} | Right kernels flagged, of {len(zoo.RIGHT)} |"
-    )
+    wrong, right = len(zoo.WRONG), len(zoo.RIGHT)
+    print(f"| Judge | Wrong kernels caught, of {wrong} | Right kernels flagged, of {right} |")
     print("|---|---|---|")
     for name, kernels in flagged.items():
         print(f"| {name} | {len(kernels & {*zoo.WRONG})} | {len(kernels & {*zoo.RIGHT})} |")

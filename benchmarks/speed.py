@@ -120,7 +120,8 @@ def rows():
         yield (
             f"Gradient of {name}, 10,000 elements",
             f"{mine[0] * 1e3:.1f} ms, {mine[1]:.0f} MiB more; {catches[mine[2]]} 1% off",
-            f"gradcheck: {whole[0]:.1f} s, {whole[1]:,.0f} MiB more; its fast mode {catches[fast[2]]} it",
+            f"gradcheck: {whole[0]:.1f} s, {whole[1]:,.0f} MiB more; "
+            f"its fast mode {catches[fast[2]]} it",
             whole[0] / mine[0],
         )
 

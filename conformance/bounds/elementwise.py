@@ -139,7 +139,7 @@ def _discrete(y: Array, xs: tuple[Ball, ...]) -> Ball:
     """Integer arithmetic is exact, and says nothing about operands that are in doubt."""
     exact = Ball(y, finite=True, stored=True)
     doubts = [x.rad > 0 for x in xs if x.rad is not None]
-    return exact.unknown_where(reduce(np.logical_or, doubts, False))
+    return exact.unknown_where(reduce(np.logical_or, doubts)) if doubts else exact
 
 
 def predicate(step: Step, evaluate: Evaluate, *xs: Ball) -> Ball:

@@ -35,6 +35,8 @@ def summed(step: Step, evaluate: Evaluate, x: Ball, *positions: Ball, **attrs: A
         own = np.minimum(own, _for_noise(unit, count, magnitude, total(size * size)))
     if _whole_numbers(step, longest, x):
         own = np.where(magnitude <= 2.0**accumulator.precision, 0.0, own)
+    if step.arithmetic.flush_to_zero:
+        own = own + roundings * step.tiny
     if share := _in_half_steps(step, longest):
         own = own + share * magnitude
     radius = own if rad is None else own + total(rad)

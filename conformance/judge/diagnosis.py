@@ -62,7 +62,7 @@ def _narrower_types(miss: Miss) -> Iterator[str]:
     opposite = (got * miss.ball.mid < 0) & (np.abs(miss.ball.mid) > miss.ball.radius)
     if not near.any() or opposite[miss.outside].mean() > 0.25:
         return
-    for dtype in HALVES:
+    for dtype in ("bfloat16", "float16"):  # the coarser first, as its values are on both grids
         if np.unique(got).size > 2 and np.array_equal(FORMATS[dtype].round(got), got, True):
             yield dtype
     single = FORMATS["float32"]

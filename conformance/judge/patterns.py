@@ -68,7 +68,9 @@ def _patterns(miss: Miss) -> Iterator[Pattern]:
     # Only the elements that are right elsewhere show that it is the ties.
     if gradient and (got.size == 1 or not truth.touched_by(at_tie, miss.name).all()):
         yield causes.AT_ZERO_OR_TIE, far, at_tie
-    offsets = (np.abs(x).max() for x in numbers if abs(x.mean()) > 8 * max(x.std(), 1))
+    offsets = (
+        np.abs(x).max() for x in numbers if x.size > 1 and abs(x.mean()) > 8 * max(x.std(), 1)
+    )
     offset = max(offsets, default=0)
     cancelled = (size < offset / 8) & (gap < near_one * offset**2 * np.maximum(size, 1))
     yield causes.CANCELLATION, cancelled, lambda x, dtype: np.abs(x * 1.0) > offset / 2

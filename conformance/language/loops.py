@@ -67,7 +67,9 @@ class Loop:
                 raise BadInput(f"`{name}` enters the loop as {inner[name]} but leaves it as {end}")
             else:
                 starts[name] = inner[name], given[name]
-        fixed = {x: given[name] for name, x in inner.items() if name not in ends and x in used}
+        fixed: dict[Var, Var] = {
+            x: given[name] for name, x in inner.items() if name not in ends and x in used
+        }
         inputs = {**dict(starts.values()), **fixed}
         step = builder.finish(
             numbered(list(inputs)), numbered([*ends.values(), *self.recorded.values()])

@@ -10,6 +10,7 @@ from conformance.bounds.storage import may_round
 from conformance.dtypes import ALL, FLOAT8S, FLOATS, FORMATS, NUMPY, ORDINARY, Array
 from conformance.errors import unknown
 from conformance.ops.axes import axis_of, reshaped, with_length
+from conformance.ops.conventions import Choice
 from conformance.ops.operator import composite, primitive, require
 from conformance.ops.samples import Domain, edge, indices, main
 from conformance.ops.tracing import Tensor, xp
@@ -91,6 +92,19 @@ def _per_axis(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
     return reshaped(parameter, with_length((1,) * x.ndim, axis, x.shape[axis]))
 
 
+def _whole(steps: Tensor) -> Any:
+    """As integers, so that adding the zero point is exact."""
+    return xp.astype(xp.clip(xp.astype(steps, dtype="float32"), -1e6, 1e6), dtype="int32")
+
+
+# ONNX publishes the first and PyTorch the second.
+_ROUNDS = Choice(
+    "quantize-rounds",
+    {
+        "before-offset": "Halves are rounded to even before the zero point is added.",
+        "after-offset": "Halves are rounded to even after the zero point is added.",
+    },
+)
 _SCALES = np.array([0.5, 0.02, 0.3])
 
 
@@ -106,10 +120,13 @@ _SCALES = np.array([0.5, 0.02, 0.3])
 )
 def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int = 1) -> Any:
     info = np.iinfo(NUMPY[zero_point.dtype])
-    steps = xp.round(x / _per_axis(scale, x, axis))
-    # Whole numbers, so that adding the zero point is exact.
-    steps = xp.astype(xp.clip(xp.astype(steps, dtype="float32"), -1e6, 1e6), dtype="int32")
-    shifted = steps + _per_axis(xp.astype(zero_point, dtype="int32"), x, axis)
+    exact = x / _per_axis(scale, x, axis)
+    zero = _per_axis(xp.astype(zero_point, dtype="int32"), x, axis)
+    steps = _whole(xp.round(exact))
+    to_odd = xp.equal(xp.abs(xp.fmod(exact, 1)), 0.5) & xp.equal(xp.bitwise_and(zero, 1), 1)
+    if _ROUNDS.pick(to_odd) == "after-offset":
+        steps = xp.where(to_odd, _whole(xp.floor(exact)) + _whole(xp.ceil(exact)) - steps, steps)
+    shifted = steps + zero
     return xp.astype(xp.clip(shifted, int(info.min), int(info.max)), dtype=zero_point.dtype)
 
 

@@ -116,15 +116,16 @@ class Ties:
 
 
 class NoSlope:
-    """Places with no derivative, where a kernel may say so with NaN or pass on nothing."""
+    """Places with no derivative, where a kernel may say so with NaN or give a subgradient."""
 
-    def __init__(self, name: str, where: str, default: str = "nan") -> None:
-        options = {"nan": f"{where} the gradient is NaN.", "zero": f"{where} the gradient is 0."}
-        self._choice = Choice(name, {option: options[option] for option in (default, *options)})
+    def __init__(self, name: str, where: str, default: str = "nan", **subgradients: float) -> None:
+        self._slopes = {"nan": math.nan, "zero": 0.0, **subgradients}
+        said = {key: f"{where} the slope is {value:g}." for key, value in self._slopes.items()}
+        self._choice = Choice(name, {option: said[option] for option in (default, *said)})
 
     def apply(self, where: Tensor, slope: Tensor, *operands: Tensor) -> Tensor:
         """The slope with the choice made. It has no derivative there by the operands."""
-        fill = math.nan if self._choice.pick(where) == "nan" else 0.0
+        fill = self._slopes[self._choice.pick(where)]
         return no_slope(xp.where(where, fill, slope), where, *operands)
 
 

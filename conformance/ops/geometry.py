@@ -49,7 +49,9 @@ class Window:
         """
         limits.check_shape((*self.size, *self.positions))
         rank = len(self.image)
-        index, inside, padded = np.zeros((), np.int64), np.True_, np.True_
+        index: Array = np.zeros((), np.int64)
+        inside: Array = np.array(True)
+        padded = inside
         for axis, (length, (before, after)) in enumerate(zip(self.image, self.pads, strict=True)):
             shape = [1] * (2 * rank)
             shape[axis], shape[rank + axis] = self.size[axis], self.positions[axis]

@@ -112,7 +112,8 @@ def _scattering(
 )
 def scatter_add(x: Array, indices: Array, updates: Array, *, axis: int = 0) -> Array:
     y = x.copy()
-    np.add.at(y, (slice(None),) * (axis % x.ndim) + (indices,), updates)
+    places: Any = (slice(None),) * (axis % x.ndim) + (indices,)
+    np.add.at(y, places, updates)
     return y
 
 

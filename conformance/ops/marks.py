@@ -70,6 +70,20 @@ def leeway(x: Tensor, terms: Tensor, roundings: float) -> Tensor:
     return marked
 
 
+@primitive(first_spec, lambda step, evaluate, x, roundings: x, public=False)
+def mark_gradient_leeway(x: Array, *, roundings: float) -> Array:
+    return x
+
+
+mark_gradient_leeway.differentiated(lambda g, y, x, roundings: leeway(g, g, roundings))
+
+
+def gradient_leeway(x: Tensor, roundings: float) -> Tensor:
+    """x, where another standard algorithm rounds its gradient this many times more."""
+    marked: Tensor = mark_gradient_leeway(x, roundings=roundings) if current().mode.bounded else x
+    return marked
+
+
 def _doubt(step: Step, evaluate: Evaluate, where: Ball) -> Ball:
     return Ball(np.zeros_like(where.mid), where.mid * 1.0, finite=True, stored=True)
 

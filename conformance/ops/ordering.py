@@ -181,7 +181,29 @@ def sort(x: Array, *, axis: int = -1, descending: bool = False, stable: bool = T
     return np.flip(np.sort(x, axis), axis) if descending else np.sort(x, axis)
 
 
-sort.composed(lambda x, **attrs: xp.take_along_axis(x, argsort(x, **attrs), axis=attrs["axis"]))
+def _tied(ranked: Tensor, axis: int) -> Any:
+    length = ranked.shape[axis]
+    return xp.equal(along(ranked, axis, 0, max(length - 1, 0)), along(ranked, axis, 1, length))
+
+
+_SORT_TIES = Choice(
+    "sort-ties",
+    {
+        "stable": "Equal elements take their gradients in the order that they came in.",
+        "reversed": "Equal elements take their gradients in the opposite order.",
+    },
+)
+
+
+@sort.composed
+def _(x: Tensor, *, axis: int, descending: bool, stable: bool) -> Any:
+    ranked, along_axis = sort(x, axis=axis), axis_of(x.ndim, axis)
+    if _SORT_TIES.pick(_tied(ranked, along_axis)) == "stable":
+        order = argsort(x, axis=axis, descending=descending, stable=stable)
+    else:
+        order = xp.flip(argsort(x, axis=axis, descending=not descending, stable=stable), axis=axis)
+    return xp.take_along_axis(x, order, axis=axis)
+
 
 _TOP_K_TIES = Choice(
     "top_k-ties",
@@ -208,8 +230,7 @@ def top_k(x: Tensor, *, k: int, axis: int = -1) -> Any:
     length = x.shape[axis]
     require(0 <= k <= length, f"k = {k} does not fit axis {axis} of {x}")
     values = sort(x, axis=axis, descending=True)
-    tied = xp.equal(along(values, axis, 0, length - 1), along(values, axis, 1, length))
-    option = _TOP_K_TIES.pick(tied)
+    option = _TOP_K_TIES.pick(_tied(values, axis))
     if option == "last":
         order = xp.flip(argsort(x, axis=axis), axis=axis)
     else:

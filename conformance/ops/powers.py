@@ -122,7 +122,7 @@ hypot = elementwise(
     formula=lambda a, b: xp.sqrt(a * a + b * b),
     arity=2,
 )
-_HYPOT_ORIGIN = NoSlope("hypot-at-origin", "At the origin")
+_HYPOT_ORIGIN = NoSlope("hypot-at-origin", "At the origin", half=0.5)
 
 
 @hypot.differentiated

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conformance import limits
+from conformance.bounds import allowances
 from conformance.bounds.sums import multiplied, summed
 from conformance.dtypes import HALVES, NUMBERS, ORDINARY, Array
 from conformance.ops.axes import (
@@ -23,7 +24,7 @@ from conformance.ops.axes import (
     with_length,
 )
 from conformance.ops.conventions import Choice, NoSlope, slope_from_output
-from conformance.ops.marks import leeway, no_slope, rescaled, restored
+from conformance.ops.marks import gradient_leeway, leeway, no_slope, rescaled, restored
 from conformance.ops.operator import composite, primitive
 from conformance.ops.samples import Domain, edge, long, main
 from conformance.ops.shapes import filled
@@ -62,9 +63,11 @@ def _reduction_spec(x: Tensor, *, axis: Axes, keepdims: bool) -> Spec:
     samples=_REDUCTIONS,
 )
 def sum_(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
-    return np.add.reduce(x, axis, x.dtype, keepdims=keepdims)
+    return x.sum(axis, x.dtype, keepdims=keepdims)
 
 
+# Kernels take the gradient of a product as g * y / x, even where that cancels exactly.
+_BY_DIVISION = allowances.REWRITE + allowances.DIVIDE_OR_ROOT
 _FACTORS = (Domain(usual=(-1.6, 1.6), integers=(-2, 2)),)
 
 
@@ -76,13 +79,13 @@ _FACTORS = (Domain(usual=(-1.6, 1.6), integers=(-2, 2)),)
     samples=[main("last-axis", (5, 7), axis=-1), *_SHAPES[1:]],
 )
 def prod(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
-    return np.multiply.reduce(x, axis, x.dtype, keepdims=keepdims)
+    return x.prod(axis, x.dtype, keepdims=keepdims)
 
 
 @prod.composed
 def _(x: Tensor, *, axis: Axes, keepdims: bool) -> Tensor:
     # By pairs, so that derivatives of any order need no division by an element.
-    rows = as_rows(x, axis)
+    rows = as_rows(gradient_leeway(x, _BY_DIVISION), axis)
     last = rows.ndim - 1
     while (n := rows.shape[last]) != 1:
         rows = filled(rows, last, 0, n % 2 if n else 2, 1)
@@ -134,7 +137,7 @@ def cumulative_prod(x: Array, *, axis: int | None = None, include_initial: bool 
 @cumulative_prod.composed
 def _(x: Tensor, *, axis: int | None, include_initial: bool) -> Any:
     axis = axis_of(x.ndim, axis)
-    length, y = x.shape[axis], xp.copy(x)
+    length, y = x.shape[axis], xp.copy(gradient_leeway(x, _BY_DIVISION))
     for doubling in range(max(length - 1, 0).bit_length()):
         y = y * filled(along(y, axis, 0, length - 2**doubling), axis, 2**doubling, 0, 1)
     return filled(y, axis, int(include_initial), 0, 1)

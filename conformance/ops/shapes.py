@@ -303,7 +303,7 @@ def tile(x: Tensor, *, repetitions: Shape) -> Any:
 
 def _triangle(x: Tensor, k: int) -> Array:
     require(x.ndim >= 2, f"{x} is not a matrix")
-    return np.tri(*x.shape[-2:], k=k, dtype=bool)
+    return np.tri(x.shape[-2], x.shape[-1], k, dtype=np.bool_)
 
 
 _TRIANGLES = [main("wide", (2, 4, 7)), edge("above", (5, 4), k=1), edge("far-below", (3, 4), k=-5)]

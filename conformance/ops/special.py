@@ -111,7 +111,7 @@ elementwise(
     "digamma",
     lambda x: _polygamma(x, 0),
     _off_poles,
-    derivative=lambda g, y, x: g * polygamma(x, order=1),
+    derivative=lambda g, y, x: g * xp.polygamma(x, order=1),
     domains=_GAMMA,
 )
 

@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from conformance.dtypes import FLOATS
-from conformance.ops.axes import along, reshaped, transposed
+from conformance.ops.axes import along, kept, reshaped, transposed
 from conformance.ops.conventions import Choice
 from conformance.ops.geometry import Padding, Sizes, Window, transposed_window, window_on
 from conformance.ops.marks import undefined
@@ -149,6 +151,13 @@ _OVERHANG = Choice(
         "counted": "In ceil mode, what a window covers beyond the padding counts as padding.",
     },
 )
+_POOL_SCAN = Choice(
+    "max_pool-window-by",
+    {
+        "rows": "Which tied element is first or last goes row by row.",
+        "columns": "Which tied element is first or last goes column by column.",
+    },
+)
 _POOL_WINNERS = Winners("max_pool-ties")
 
 
@@ -172,7 +181,14 @@ def max_pool(
 def _(g: Tensor, y: Tensor, x: Tensor, **attrs: Any) -> Tensor:
     at = _pool_window(x, **attrs)
     patches = xp.stop_gradient(_patches(x, at, -math.inf))
-    shares = _POOL_WINNERS.shares(patches, xp.max(patches, axis=2), 2)
+    best = xp.max(patches, axis=2)
+    tied = xp.count_nonzero(xp.equal(patches, kept(best, patches, 2)), axis=2) > 1
+    if len(at.size) > 1 and _POOL_SCAN.pick(tied) == "columns":
+        order = np.arange(patches.shape[2]).reshape(at.size).T.ravel()
+        by_columns = _POOL_WINNERS.shares(taken_from(patches, order, 2), best, 2)
+        shares = taken_from(by_columns, np.argsort(order), 2)
+    else:
+        shares = _POOL_WINNERS.shares(patches, best, 2)
     return _overlaid(reshaped(g, (*x.shape[:2], 1, patches.shape[3])) * shares, at)
 
 

@@ -24,6 +24,7 @@ from conformance.transforms.lower import Lowered
 from conformance.transforms.observe import HIDDEN
 
 OPTIMISER = "optimiser"
+_DIED = "A worker that had run other cases died in this one; alone, it did not."
 
 
 @dataclass
@@ -108,8 +109,17 @@ class Checker:
         if self._reference and job.contents.expect:
             job.findings[self._reference] = against_published(judge, job.contents)
         for name, plan in job.lowered.items():
-            outcome = _take(self._workers[name], plan.program, job) if plan.program.outputs else {}
-            job.outcomes[name], job.findings[name] = outcome, judged(judge, plan, outcome)
+            worker = self._workers[name]
+            outcome, died = (
+                _take(worker, plan.program, job) if plan.program.outputs else ({}, False)
+            )
+            found = judged(judge, plan, outcome)
+            if died:
+                found = {
+                    key: replace(x, detail=f"{x.detail} {_DIED}".strip())
+                    for key, x in found.items()
+                }
+            job.outcomes[name], job.findings[name] = outcome, found
 
     def _may_blame_optimiser(self, job: _Job, target: str) -> bool:
         verdicts = {finding.verdict for finding in job.findings[target].values()}
@@ -126,20 +136,25 @@ class Checker:
                 findings[name] = replace(found, cause=OPTIMISER, detail=detail)
 
 
-def _take(worker: Worker, program: Program, job: _Job) -> Outcome:
+def _take(worker: Worker, program: Program, job: _Job) -> tuple[Outcome, bool]:
+    """The outcome, and whether a crash did not recur in a fresh worker."""
     outcome = worker.take()
-    if not _crashed(outcome) or any(name.startswith(HIDDEN) for name in outcome):
-        return outcome
-    # A crash in a gradient should not be held against the value.
-    kinds = kinds_of(job.contents.program)
-    groups = [group for kind in KINDS if (group := [n for n in outcome if kinds[n] == kind])]
-    apart: Outcome = {}
-    for group in groups[:-1]:
-        apart.update(worker.alone((program.only(group), job.contents.inputs)))
-        if _crashed(apart):
-            break
-    worker.resume()
-    return {**outcome, **apart}
+    if not _crashed(outcome):
+        return outcome, False
+    # An earlier case may have spoilt the worker's memory.
+    outcome = worker.alone((program, job.contents.inputs))
+    passing = not _crashed(outcome)
+    if not passing and not any(name.startswith(HIDDEN) for name in outcome):
+        # A crash in a gradient should not be held against the value.
+        kinds = kinds_of(job.contents.program)
+        groups = [group for kind in KINDS if (group := [n for n in outcome if kinds[n] == kind])]
+        for group in groups[:-1]:
+            part = worker.alone((program.only(group), job.contents.inputs))
+            outcome.update(part)
+            if _crashed(part):
+                break
+    worker.close()
+    return outcome, passing
 
 
 def _crashed(outcome: Mapping[str, object]) -> bool:

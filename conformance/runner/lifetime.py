@@ -2,11 +2,26 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
 
 _PR_SET_PDEATHSIG = 1
+
+
+def guard(group: int) -> "subprocess.Popen[bytes] | None":
+    """A shell that kills a process group, children and all, once this process has gone."""
+    if sys.platform == "win32":
+        return None
+    command = ["/bin/sh", "-c", f"read _; kill -KILL -{group}"]
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def die_with_parent(parent: int) -> None:

@@ -20,6 +20,7 @@ from conformance.dtypes import Array
 from conformance.errors import BadInput
 from conformance.program import Program
 from conformance.runner import wire
+from conformance.runner.lifetime import guard
 from conformance.runner.serve import Failure, Greeting, Outcome
 from conformance.runner.targets import Target
 
@@ -46,6 +47,7 @@ class _Process:
             raise BadInput(
                 f"target {target.name} cannot start: {target.python}: {error.strerror}"
             ) from None
+        self._guard = guard(self._child.pid)
         self._replies: queue.SimpleQueue[tuple[bytes | None, float]] = queue.SimpleQueue()
         self._printed: deque[bytes] = deque(maxlen=2)
         self._since = time.monotonic()
@@ -58,7 +60,6 @@ class _Process:
         setup = {
             "packages": packages,
             "path": None if target.python else sys.path,
-            "parent": os.getpid(),
         }
         assert self._child.stdin
         self._requests = self._child.stdin
@@ -105,7 +106,7 @@ class _Process:
         self._logger.join(1)
         status = self._child.returncode
         name = (
-            signal.Signals(-status).name if -status in iter(signal.Signals) else f"signal {-status}"
+            signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
         )
         how = f"exited with status {status}" if status >= 0 else f"was killed by {name}"
         words = " ".join(b"".join(self._printed).decode(errors="replace").split())[-300:]
@@ -120,6 +121,10 @@ class _Process:
             else:
                 os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
+        if self._guard:
+            self._guard.kill()
+            self._guard.communicate()
+            self._guard = None
         with contextlib.suppress(OSError):
             self._requests.close()
 
@@ -188,9 +193,6 @@ class Worker:
         outcome = self.take()
         self._waiting = waiting
         return outcome
-
-    def resume(self) -> None:
-        self.submit(self._waiting)
 
     def close(self) -> None:
         if self._process:

@@ -42,7 +42,7 @@ class Draw:
     def among(self, values: Any) -> Array:
         """Every value in turn, as far as there is room, in a random order."""
         order = np.argsort(self.random.random(math.prod(self.shape)))
-        return np.resize(np.asarray(values), order.size)[order].reshape(self.shape)
+        return np.take(np.resize(np.asarray(values), order.size), order).reshape(self.shape)
 
     def signed(self, sizes: Any) -> Array:
         """With either sign, where the domain has both."""
@@ -236,7 +236,7 @@ LONG = (
 def _past(exponent: int) -> Kind:
     def fill(draw: Draw) -> Array:
         dtype = NUMPY[draw.dtype]
-        values = draw.whole(1, 99).astype(dtype) + dtype.type(2**exponent)
+        values: Array = draw.whole(1, 99).astype(dtype) + dtype.type(2**exponent)
         return values if dtype.kind == "u" else values * draw.among([1, 1, -1]).astype(dtype)
 
     return Kind(

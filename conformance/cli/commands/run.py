@@ -30,6 +30,7 @@ def execute(options: argparse.Namespace) -> int:
     from conformance.cli.conclusion import conclude, prepare
     from conformance.reports import folder
     from conformance.reports.terminal import Progress
+    from conformance.results import NOT_JUDGED
     from conformance.runner.journal import Journal
     from conformance.runner.run import run_cases
     from conformance.runner.targets import resolve
@@ -65,6 +66,8 @@ def execute(options: argparse.Namespace) -> int:
         with_rows = {row.case for row in run.rows}
         run.about["shard"] = options.shard
         run.about["positions"] = [n for n in positions if selected[n].id in with_rows]
+    if not run.interrupted and all(row.verdict in NOT_JUDGED for row in run.rows):
+        journal.discard()
     status = conclude(run, options, known, whole_suites=not selection.is_filtered)
     if not run.interrupted:
         journal.discard()
