@@ -42,7 +42,8 @@ class Draw:
     def among(self, values: Any) -> Array:
         """Every value in turn, as far as there is room, in a random order."""
         order = np.argsort(self.random.random(math.prod(self.shape)))
-        return np.take(np.resize(np.asarray(values), order.size), order).reshape(self.shape)
+        repeated: Array = np.resize(np.asarray(values), order.size)
+        return np.asarray(repeated[order]).reshape(self.shape)
 
     def signed(self, sizes: Any) -> Array:
         """With either sign, where the domain has both."""
