@@ -118,6 +118,7 @@ def widen(array: Array) -> Array:
 
 def narrow(values: Array, dtype: str) -> Array:
     """Values in the named dtype, rounded to nearest."""
-    if dtype in FORMATS and dtype != "float64":
+    if dtype == "bfloat16" or dtype in FLOAT8S:  # their own casts go through float32
         values = FORMATS[dtype].round(values.astype(np.float64))
-    return values.astype(NUMPY[dtype])
+    with np.errstate(over="ignore"):
+        return values.astype(NUMPY[dtype])

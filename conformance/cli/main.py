@@ -12,6 +12,7 @@ from importlib import import_module
 from conformance import __version__
 from conformance.cli import commands
 from conformance.errors import BadInput
+from conformance.runner.lifetime import collect_seldom
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -31,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     # Parallelism is by process, and a process with threads cannot safely fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_seldom()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -9,7 +9,7 @@ from conformance.dtypes import FLOATS
 from conformance.ops.axes import along, kept, reshaped, transposed
 from conformance.ops.conventions import Choice
 from conformance.ops.geometry import Padding, Sizes, Window, transposed_window, window_on
-from conformance.ops.marks import undefined
+from conformance.ops.marks import no_slope, undefined
 from conformance.ops.operator import composite, require
 from conformance.ops.ordering import Winners, lowest
 from conformance.ops.products import with_bias
@@ -189,7 +189,8 @@ def _(g: Tensor, y: Tensor, x: Tensor, **attrs: Any) -> Tensor:
         shares = taken_from(by_columns, np.argsort(order), 2)
     else:
         shares = _POOL_WINNERS.shares(patches, best, 2)
-    return _overlaid(reshaped(g, (*x.shape[:2], 1, patches.shape[3])) * shares, at)
+    g = no_slope(reshaped(g, best.shape), tied)
+    return _overlaid(kept(g, patches, 2) * shares, at)
 
 
 @composite(

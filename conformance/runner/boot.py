@@ -28,6 +28,7 @@ def main() -> None:
     sys.path[:] = [*(setup["path"] or own_path), os.getcwd()]
     for name, folder in setup["packages"].items():
         _import_from(name, folder)
+    importlib.import_module("conformance.runner.lifetime").collect_seldom()
     importlib.import_module("conformance.adapters.telemetry").switch_off()
     importlib.import_module("conformance.runner.serve").serve(requests, replies)
 

@@ -1,5 +1,6 @@
-"""Making sure that no process outlives the run."""
+"""Setting up the run's processes, and making sure that none outlives it."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -8,6 +9,11 @@ import threading
 import time
 
 _PR_SET_PDEATHSIG = 1
+
+
+def collect_seldom() -> None:
+    """Programs are many small objects without cycles, which the collector would walk in vain."""
+    gc.set_threshold(100_000)
 
 
 def guard(group: int) -> "subprocess.Popen[bytes] | None":

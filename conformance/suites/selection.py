@@ -70,7 +70,12 @@ def _from_files(path: Path) -> Iterator[Case]:
 
 
 def _stored(suite: str, selection: Selection) -> Iterable[Case]:
-    return _from_files(built_in_folder() / suite)
+    # Looking for -k in a file's text is far quicker than reading its cases.
+    files = sorted((built_in_folder() / suite).glob(f"*{SUFFIX}"))
+    wanted = selection.text.lower().partition("@")[0]
+    for file in files:
+        if wanted in file.read_text(encoding="utf-8").lower():
+            yield from read_cases(file, suite)
 
 
 def _generated(module: str, selection: Selection) -> Iterable[Case]:
