@@ -102,6 +102,13 @@ def test_a_long_matmul_in_tf32_is_told_from_float32(length):
     ]
 
 
+def test_a_half_overflow_between_fused_operators_is_undecided():
+    text, x = "y = x * x / 1000 + 1", {"x": [300, 2]}
+    assert judged(text, x, {"y": [91, 1.004]}, np.float16) == ["pass"]
+    assert judged(text, x, {"y": [66.5, 1.004]}, np.float16) == ["undecided"]
+    assert judged(text, x, {"y": [66.5, 2]}, np.float16) == ["wrong"]
+
+
 def test_gradients_of_any_order_and_through_loops():
     text = "y = x\nfor _ in range(2):\n    y = y * y\n" + "".join(
         f"d{n + 1} = grad({f'd{n}' if n else 'y'}, x)\n" for n in range(5)

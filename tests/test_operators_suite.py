@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from harness import conformance
 
+from conformance.adapter.registry import available
 from conformance.dtypes import FLOATS
 from conformance.ops import PUBLIC
 from conformance.ops.operator import flat
@@ -13,6 +14,7 @@ from conformance.runner.outcomes import kinds_of
 from conformance.suites.operators import cases
 
 CASES = list(cases())
+OWN_ENVIRONMENT = ("megengine", "onnxruntime-training")
 
 
 def test_it_is_large_and_has_every_operator_in_every_dtype():
@@ -56,6 +58,7 @@ def test_onnx_runtime_decides_nearly_all_ordinary_outputs(tmp_path):
 
 
 @pytest.mark.matrix
-def test_the_default_run_finds_nothing_new(tmp_path):
-    run = conformance(tmp_path, "run")
+@pytest.mark.parametrize("target", [name for name in available() if name not in OWN_ENVIRONMENT])
+def test_a_whole_run_finds_nothing_new(tmp_path, target):
+    run = conformance(tmp_path, "run", "--target", target)
     assert run.status == 0, run.out

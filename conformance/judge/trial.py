@@ -183,6 +183,18 @@ class Trial:
         stepwise = Arithmetic(overflow_between_operators=True)
         return self.truth.outline.operators > 1 and self.truth.under(arithmetic=stepwise).overflowed
 
+    def may_be_partly_fused(self, miss: "Miss") -> bool:
+        """Runtimes widen some half-precision steps and not others, so an overflow between them can
+        give neither the stepwise result nor the exact one.
+        """
+        plan = self.truth.outline
+        if plan.gradients or not plan.has_halves or plan.operators <= 2:
+            return False
+        stepwise = self.truth.under(miss.conventions, Arithmetic(overflow_between_operators=True))
+        ball = stepwise.outputs[miss.name]
+        differs = (ball.mid != miss.ball.mid) & ~np.isnan(miss.ball.mid * 1.0) | ball.unknown
+        return stepwise.overflowed and bool(differs[miss.outside].all())
+
     def _without_slope(self, ball: Ball, got: Array) -> Any:
         """Formulas for one derivative differ in giving NaN or infinity where there is none."""
         if not self.truth.finite_inputs:

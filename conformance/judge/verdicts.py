@@ -143,6 +143,9 @@ def _verdicts(
         miss = trial.miss(conventions, name)
         if name in narrowed:
             findings[name] = _returned_narrow(trial, miss, name, narrowed[name])
+        elif miss and trial.may_be_partly_fused(miss):
+            detail = "A value overflows between operators, so the result depends on what is fused."
+            findings[name] = Finding("undecided", detail=detail)
         elif miss:
             cause = causes.GRADIENT_MISSING if name in absent else diagnose(miss)
             findings[name] = _discrepancy(miss, cause)

@@ -123,10 +123,13 @@ def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int = 1) -> 
     exact = x / _per_axis(scale, x, axis)
     zero = _per_axis(xp.astype(zero_point, dtype="int32"), x, axis)
     steps = _whole(xp.round(exact))
-    to_odd = xp.equal(xp.abs(xp.fmod(exact, 1)), 0.5) & xp.equal(xp.bitwise_and(zero, 1), 1)
-    if _ROUNDS.pick(to_odd) == "after-offset":
-        steps = xp.where(to_odd, _whole(xp.floor(exact)) + _whole(xp.ceil(exact)) - steps, steps)
     shifted = steps + zero
+    if _ROUNDS.pick() == "after-offset":
+        # The sum is rounded, but not at an exact half, which must still go to even.
+        other = _whole(xp.floor(exact)) + _whole(xp.ceil(exact)) - steps + zero
+        at_half = xp.where(xp.equal(xp.bitwise_and(zero, 1), 1), other, shifted)
+        summed = _whole(xp.round(exact + xp.astype(zero, dtype=x.dtype)))
+        shifted = xp.where(xp.equal(xp.abs(xp.fmod(exact, 1)), 0.5), at_half, summed)
     return xp.astype(xp.clip(shifted, int(info.min), int(info.max)), dtype=zero_point.dtype)
 
 

@@ -20,6 +20,7 @@ from conformance.transforms.expand import expand
 from conformance.transforms.observe import random_nodes, replay_draws
 
 _PRIMITIVES = frozenset(name for name, op in OPS.items() if op.bound)
+_SELECTING = ("where", "maximum", "minimum", "mark_undefined")
 _BOUNDARIES = ("store", "admit")
 CONTRACT = Arithmetic()
 
@@ -174,7 +175,11 @@ def _rule(node: Node, step: Step, last: bool) -> Callable[..., Ball]:
 
     def rounding_each_step(*operands: Ball) -> Ball:
         y = rule(*operands)
-        return y if y.stored else may_round(y, step.storage, extra if step.lone else extra + 0.5)
+        if not y.stored:
+            return may_round(y, step.storage, extra if step.lone else extra + 0.5)
+        # A formula that ends by selecting gets the same room.
+        selects = last and not step.lone and node.op in _SELECTING and y.rad is not None
+        return may_round(y, step.storage, allowances.REWRITE - 1) if selects else y
 
     return rounding_each_step
 
