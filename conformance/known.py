@@ -23,6 +23,7 @@ _KEYS: Schema = {
     "verdict": str,
     "cause": str,
     "max_error": NUMBER,
+    "intermittent": bool,
     "versions": list,
     "reason": str,
     "link": str,
@@ -42,6 +43,7 @@ class Entry:
     versions: tuple[str, ...]
     reason: str
     link: str
+    intermittent: bool = False  # it shows only on some CPUs or runs, so its absence proves nothing
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -121,6 +123,7 @@ def _entry(table: Table, place: str, target: str) -> Entry:
         versions,
         table["reason"],
         table.get("link", ""),
+        table.get("intermittent", False),
     )
 
 
@@ -186,7 +189,7 @@ class Judged:
         return [row for id_ in ids for row in self._by_case.get(id_, ()) if entry.names(row)]
 
     def clears(self, entry: Entry, case: str, *, whole_suites: bool) -> bool:
-        if "*" in case and not whole_suites:
+        if entry.intermittent or ("*" in case and not whole_suites):
             return False
         rows = self.named(entry, case)
         return bool(rows) and not any(map(entry.is_its_fault, rows))

@@ -52,6 +52,12 @@ def test_an_entry_is_fixed_only_once_all_its_cases_are_seen_to_be(tmp_path, rows
     assert bool(known_from(tmp_path).fixed(rows, whole_suites=whole)) is fixed
 
 
+def test_an_intermittent_entry_excuses_but_is_never_fixed(tmp_path):
+    known = known_from(tmp_path, ENTRY + "intermittent = true\n")
+    assert not known.fixed([row("a"), row("b/1")], whole_suites=True)
+    assert known.mark(row("a", **DROPPED)).known
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
