@@ -15,7 +15,7 @@ from itertools import chain
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from conformance.reports.faults import GRAVEST_FIRST, Fault, faults
 from conformance.results import DISCREPANCIES, NOT_JUDGED, ROUTES, VERDICTS, Row, Run
@@ -30,12 +30,7 @@ _CASES_IN_A_PACKET = 64
 _FAULTS_WITHOUT_SCRIPTING = 50
 
 
-def render(rows: pd.DataFrame, run: Run) -> str:
-    found = faults(run.rows)
-    index = _index(run, found)
-    packed_index = _packed(index)
-    packets, places = _details(run, found, DATA_BYTES - len(packed_index))
-    script = _read(*_LIBRARIES, *(f"templates/{name}.js" for name in _SCRIPTS))
+def _compiled_template() -> Template:
     environment = Environment(
         loader=PackageLoader("conformance.reports"),
         autoescape=True,
@@ -44,7 +39,19 @@ def render(rows: pd.DataFrame, run: Run) -> str:
         lstrip_blocks=True,
     )
     environment.filters["grouped"] = "{:,}".format
-    return environment.get_template("report.html").render(
+    return environment.get_template("report.html")
+
+
+_TEMPLATE = _compiled_template()  # on import, which a run does while its frameworks load
+
+
+def render(rows: pd.DataFrame, run: Run) -> str:
+    found = faults(run.rows)
+    index = _index(run, found)
+    packed_index = _packed(index)
+    packets, places = _details(run, found, DATA_BYTES - len(packed_index))
+    script = _read(*_LIBRARIES, *(f"templates/{name}.js" for name in _SCRIPTS))
+    return _TEMPLATE.render(
         run=run,
         verdicts=[verdict for verdict in VERDICTS if verdict in index["verdicts"]],
         scores=list(_scores(rows, run, found)),

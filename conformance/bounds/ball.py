@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,14 +55,15 @@ class Ball:
         exact = rad == 0
         if mid.dtype == bool:
             return mid & exact, mid | ~exact
-        low = np.where(exact, mid, np.nextafter(mid - rad, -np.inf))
-        high = np.where(exact, mid, np.nextafter(mid + rad, np.inf))
+        low, high = np.nextafter(mid - rad, -np.inf), np.nextafter(mid + rad, np.inf)
+        if np.count_nonzero(exact):
+            low, high = np.where(exact, mid, low), np.where(exact, mid, high)
         if not self.finite:
             low, high = np.where(self.unknown, -np.inf, low), np.where(self.unknown, np.inf, high)
         return low, high
 
     def unknown_where(self, mask: Any) -> Ball:
-        if not np.any(mask):
+        if not np.count_nonzero(mask):
             return self
         radius = np.where(mask, UNKNOWN, self.radius)
         return Ball(self.mid, radius, finite=False, stored=self.stored)
@@ -73,8 +74,7 @@ def all_finite(array: Any) -> bool:
     return array.dtype.kind != "f" or math.isfinite(np.add.reduce(array, None))
 
 
-@dataclass(frozen=True)
-class Arithmetic:
+class Arithmetic(NamedTuple):
     """How a target computes. The default is the contract; the rest are conventions or causes."""
 
     flush_to_zero: bool = False
@@ -92,7 +92,7 @@ class Arithmetic:
         return bool(self.computed_in or self.half_accumulator or self.term_error)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """What the error rule of one primitive needs to know."""
 

@@ -34,7 +34,7 @@ def slope_at_most(limit: float, height: float = np.inf) -> Spread:
 
 
 def of_sum(evaluate: Evaluate, y: Array, *xs: Ball) -> Any:
-    return reduce(np.add, (x.rad for x in xs if x.rad is not None))
+    return reduce(np.add, [x.rad for x in xs if x.rad is not None])
 
 
 def of_product(evaluate: Evaluate, y: Array, a: Ball, b: Ball) -> Any:
@@ -82,7 +82,10 @@ def rounded(
         y = evaluate(*mids)
         if y.dtype.kind != "f":
             return _discrete(y, xs)
-        inexact = any(x.rad is not None for x in xs)
+        inexact, finite = False, True
+        for x in xs:
+            inexact |= x.rad is not None
+            finite &= x.finite
         moved = spread(evaluate, y, *xs) if inexact else None
         units = step.room if allowance is None else allowance
         if not units:
@@ -93,10 +96,10 @@ def rounded(
             size = np.abs(y) if terms is None else terms(y, *mids)
             own = size * (units * step.unit)
             if underflows:
-                own = own + units * step.tiny * (1.0 if y.all() else _may_underflow(y, xs))
+                zeros = np.count_nonzero(y) < y.size
+                own = own + units * step.tiny * (_may_underflow(y, xs) if zeros else 1.0)
             rad = own if moved is None else own + moved * (1 + units * step.unit)
-        regular = all_finite(y) if own is None else True
-        if regular and all(x.finite for x in xs) and (rad is None or all_finite(rad)):
+        if finite and (own is not None or all_finite(y)) and (rad is None or all_finite(rad)):
             return Ball(y, rad, finite=True, stored=stored)
         return Ball.checked(y, _settle(evaluate, y, xs, rad, own), stored=stored)
 

@@ -28,7 +28,7 @@ def may_round(x: Ball, form: Format, more: float = 0) -> Ball:
     error = form.spacing(size) / 2
     if more:
         error = error + more * np.maximum(form.unit * size, form.smallest / 2 * (size > 0))
-    if x.rad is None or not x.rad.all():
+    if x.rad is None or np.count_nonzero(x.rad) < x.rad.size:
         error = np.where(x.radius == 0, np.minimum(np.abs(form.round(x.mid) - x.mid), error), error)
     if not x.finite:
         error = np.where(np.isfinite(size), error, 0.0)

@@ -1,6 +1,7 @@
 """The `conformance` command."""
 
 import argparse
+import gc
 import io
 import os
 import pkgutil
@@ -47,4 +48,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + 13
+    gc.freeze()  # or the interpreter would walk every result once more on its way out
     return status

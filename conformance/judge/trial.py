@@ -1,7 +1,7 @@
 """One target's results for one program, held against the reference under any assumptions."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -135,8 +135,7 @@ class Truth:
         self, balls: Mapping[str, Ball], conventions: Conventions, arithmetic: Arithmetic
     ) -> Evaluation:
         if conventions:
-            arithmetic = replace(
-                arithmetic,
+            arithmetic = arithmetic._replace(
                 flush_to_zero=FLUSH_TO_ZERO in conventions,
                 half_intermediates=HALF_INTERMEDIATES in conventions,
             )
@@ -167,7 +166,7 @@ class Trial:
             if masks and self._overflows_between_operators:
                 # Either the exact result or the one that overflows on the way will do.
                 stepwise = self._compare(
-                    conventions, replace(arithmetic, overflow_between_operators=True)
+                    conventions, arithmetic._replace(overflow_between_operators=True)
                 )
                 both = {name: mask & stepwise.get(name, False) for name, mask in masks.items()}
                 masks = {name: mask for name, mask in both.items() if mask.any()}

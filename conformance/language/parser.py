@@ -217,9 +217,7 @@ class _Reader:
         # A framework takes the xs as independent, so one that feeds another goes alone.
         related = len(set(xs)) < len(xs) or any(between(builder.nodes, xs, x) for x in xs)
         groups = [[x] for x in xs] if related else [xs]
-        emitted = [
-            builder.emit("grad", [y, cotangent, *g], {}, [x.spec for x in g]) for g in groups
-        ]
+        emitted = [builder.emit("grad", [y, cotangent, *g], {}, g) for g in groups]
         return [gradient for group in emitted for gradient in group]
 
 

@@ -16,7 +16,7 @@ from conformance.dtypes import FLOATS
 from conformance.errors import BadInput
 from conformance.ops.samples import Domain, Sample
 from conformance.ops.tracing import Mode, Tensor, current, full, trace, xp
-from conformance.program import DYNAMIC, Program, Shape, Spec
+from conformance.program import DYNAMIC, Program, Shape, Spec, Var
 
 OPS: dict[str, Op] = {}
 REQUIRED = inspect.Parameter.empty
@@ -79,8 +79,8 @@ class Op:
             for position, x in enumerate(operands)
         ]
         attrs = {**self.defaults, **attrs}
-        specs = _result_specs(self, tuple([(x.shape, x.dtype) for x in tensors]), *attrs.values())
-        return current().emit(self.name, tensors, attrs, specs)
+        likes = _results(self, tuple([(x.shape, x.dtype) for x in tensors]), *attrs.values())
+        return current().emit(self.name, tensors, attrs, likes)
 
     @property
     def signature(self) -> str:
@@ -127,16 +127,16 @@ def _expansion(op: Op, specs: tuple[Spec, ...], mode: Mode, *values: Any) -> Pro
 
 
 @lru_cache(maxsize=65536, typed=True)
-def _result_specs(op: Op, specs: tuple[Spec, ...], *values: Any) -> tuple[Spec, ...]:
+def _results(op: Op, specs: tuple[Spec, ...], *values: Any) -> tuple[Var, ...]:
     _check_dtypes(op, [dtype for _, dtype in specs])
     if op.infer is None:
-        return tuple(y.spec for y in _expansion(op, specs, Mode(), *values).outputs.values())
+        return tuple(_expansion(op, specs, Mode(), *values).outputs.values())
     attrs = dict(zip(op.defaults, values, strict=True))
     found = op.infer(*(Tensor(*spec) for spec in specs), **attrs)
     results: tuple[Spec, ...] = tuple(found) if op.several_results else (found,)
     for shape, _ in results:
         limits.check_shape([n for n in shape if n != DYNAMIC])
-    return results
+    return tuple(Var(*spec) for spec in results)
 
 
 def _check_dtypes(op: Op, dtypes: Sequence[str]) -> None:

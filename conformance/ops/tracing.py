@@ -90,24 +90,24 @@ class Builder:
         _BUILDER.reset(self._token)
 
     def emit(
-        self, op: str, inputs: Sequence[Var], attrs: Mapping[str, Any], specs: Sequence[Spec]
+        self, op: str, inputs: Sequence[Var], attrs: Mapping[str, Any], likes: Sequence[Var]
     ) -> tuple[Tensor, ...]:
-        inputs = tuple(inputs)
-        key = None
-        if self._emitted is not None and op not in ("scan", "uniform", "dropout"):
+        """Adds a node whose outputs have the shapes and dtypes of `likes`."""
+        inputs, emitted, key = tuple(inputs), self._emitted, None
+        if emitted is not None and op not in ("scan", "uniform", "dropout"):
             key = _constant_key(attrs) if op == "constant" else (op, inputs, *attrs.values())
-            if key in self._emitted:
-                return self._emitted[key]
+            if (outputs := emitted.get(key)) is not None:
+                return outputs
         if len(self.nodes) >= limits.OPERATIONS:
             raise BadInput(f"the program expands past the limit of {limits.OPERATIONS:,} steps")
-        outputs = tuple([Tensor(shape, dtype) for shape, dtype in specs])
+        if len(likes) == 1:  # nearly all are, and this is the innermost loop of every rewrite
+            outputs = (Tensor(likes[0].shape, likes[0].dtype),)
+        else:
+            outputs = tuple(Tensor(y.shape, y.dtype) for y in likes)
         self.nodes.append(Node(op, inputs, attrs, outputs))
-        if key is not None and self._emitted is not None:
-            self._emitted[key] = outputs
+        if key and emitted is not None:
+            emitted[key] = outputs
         return outputs
-
-    def copy(self, node: Node, inputs: Sequence[Var]) -> tuple[Tensor, ...]:
-        return self.emit(node.op, inputs, node.attrs, [(y.shape, y.dtype) for y in node.outputs])
 
     def finish(
         self,
@@ -164,7 +164,7 @@ def zeros_like(x: Var) -> Tensor:
 def _constant(value: Any, shape: Shape, dtype: str) -> Tensor:
     limits.check_shape(shape)
     attrs = {"value": value, "shape": shape, "dtype": dtype}
-    return current().emit("constant", (), attrs, [(shape, dtype)])[0]
+    return current().emit("constant", (), attrs, [Var(shape, dtype)])[0]
 
 
 def emit_scan(
@@ -175,4 +175,5 @@ def emit_scan(
     for shape, _ in specs:
         limits.check_shape(shape)
     attrs = {"body": body, "length": length, "reverse": reverse}
-    return current().emit("scan", inputs, {**attrs, "carries": carries, "stacked": stacked}, specs)
+    attrs.update(carries=carries, stacked=stacked)
+    return current().emit("scan", inputs, attrs, [Var(*spec) for spec in specs])

@@ -127,7 +127,7 @@ def mark_boundaries(program: Program, mode: Mode) -> Program:
 
     def as_whole(node: Node, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         attrs = {"of": node.op, "values": tuple(node.attrs.values()), "masked": "where" in ops}
-        return current().emit("whole", operands, attrs, [y.spec for y in node.outputs])
+        return current().emit("whole", operands, attrs, node.outputs)
 
     def visit(node: Node, operands: list[Tensor]) -> Sequence[Tensor]:
         if node.op == "grad":

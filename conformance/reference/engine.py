@@ -13,7 +13,7 @@ from conformance.bounds.storage import may_round
 from conformance.dtypes import FORMATS, HALVES, NUMPY, Array
 from conformance.ops import OPS
 from conformance.ops.tracing import STAKE, Mode
-from conformance.program import Node, Program
+from conformance.program import Node, Program, Shape
 from conformance.reference.boundaries import mark_boundaries
 from conformance.transforms.differentiate import differentiate
 from conformance.transforms.expand import expand
@@ -86,7 +86,12 @@ class _Plan:
                 slots[y] = len(self._start)
                 self._start.append(None)
             if node.op == "constant":
-                self._start[-1] = _constant(node, step_for(arithmetic, dtype, False))
+                step, value = step_for(arithmetic, dtype, False), node.attrs["value"]
+                self._start[-1] = (
+                    _constant(value, node.attrs["shape"], step)
+                    if isinstance(value, np.ndarray) or value == 0  # 0.0 and -0.0 are one key
+                    else _number(value, node.attrs["shape"], step)
+                )
                 continue
             floats = (x for x in node.inputs if x.dtype in FORMATS)
             last = not final.isdisjoint(node.outputs)
@@ -184,21 +189,23 @@ def _rule(node: Node, step: Step, last: bool) -> Callable[..., Ball]:
     return rounding_each_step
 
 
-def _constant(node: Node, step: Step) -> Ball:
+def _constant(value: Any, shape: Shape, step: Step) -> Ball:
     """A number is itself, to within its rounding: 0.1 is not a float32."""
-    shape = node.attrs["shape"]
     if step.dtype not in FORMATS:
-        whole = np.asarray(node.attrs["value"], NUMPY[step.dtype])
+        whole = np.asarray(value, NUMPY[step.dtype])
         return Ball(np.broadcast_to(whole, shape), finite=True, stored=True)
     halved = step.arithmetic.half_intermediates and step.dtype in HALVES
     with np.errstate(all="ignore"):
-        exact = Ball.checked(np.asarray(node.attrs["value"], np.float64))
+        exact = Ball.checked(np.asarray(value, np.float64))
         near = may_round(exact, step.storage if halved else step.working)
         stored = (
             halved or step.storage is step.working or may_round(exact, step.storage).rad is None
         )
     rad = None if near.rad is None else np.broadcast_to(near.rad, shape)
     return Ball(np.broadcast_to(near.mid, shape), rad, finite=near.finite, stored=stored)
+
+
+_number = lru_cache(maxsize=4096)(_constant)
 
 
 def _element(x: Ball, index: int) -> Ball:

@@ -1,5 +1,6 @@
 """From cases to rows: lower each program, run it on every target, and judge what comes back."""
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -129,7 +130,10 @@ class Checker:
     def _try_unoptimised(self, job: _Job, target: str) -> None:
         plan, worker, findings = job.lowered[target], self._workers[target], job.findings[target]
         worker.submit([(replace(plan.program, optimise=False), job.contents.inputs)])
-        for name, plain in judged(Judge(job.contents.inputs), plan, worker.take()).items():
+        outcome = worker.take()
+        if pickle.dumps(outcome) == pickle.dumps(job.outcomes[target]):  # the same, bit for bit
+            return
+        for name, plain in judged(Judge(job.contents.inputs), plan, outcome).items():
             found = findings[name]
             if found.verdict in DISCREPANCIES and plain.verdict in ("pass", "convention"):
                 detail = f"Only when optimised: it is right with the optimiser off. {found.detail}"

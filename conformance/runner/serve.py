@@ -6,6 +6,7 @@ import pickle
 import platform
 import traceback
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,7 +17,7 @@ from conformance.adapter.validation import check_class, check_instance
 from conformance.dtypes import NUMPY, Array, name_of
 from conformance.errors import BadInput, Unsupported
 from conformance.ops import OPS
-from conformance.program import Program, gradient_orders
+from conformance.program import Program, Var, gradient_orders
 from conformance.runner import wire
 from conformance.transforms.lower import Abilities
 from conformance.transforms.observe import HIDDEN
@@ -103,10 +104,8 @@ def _outcome(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) ->
         return outcome
     if len(outcome) == 1:
         return outcome
-    failed: list[tuple[set[Any], Failure]] = []
-    for name in program.outputs:
-        part = program.only([name])
-        nodes = {y for node in part.nodes for y in node.outputs}
+    failed: list[tuple[set[Var], Failure]] = []
+    for name, part, nodes in _each_output(program):
         if inherited := next((why for culprit, why in failed if culprit <= nodes), None):
             outcome[name] = inherited
             continue
@@ -121,6 +120,16 @@ def _outcome(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) ->
         if each_works and failure.verdict == "error"
         else outcome
     )
+
+
+@lru_cache(maxsize=8)
+def _each_output(program: Program) -> list[tuple[str, Program, set[Var]]]:
+    """The same parts for each case of one program, so that an adapter can reuse what it built."""
+    parts = {name: program.only([name]) for name in program.outputs}
+    return [
+        (name, part, {y for node in part.nodes for y in node.outputs})
+        for name, part in parts.items()
+    ]
 
 
 def _attempt(adapter: Adapter, program: Program, inputs: Mapping[str, Array]) -> Outcome:

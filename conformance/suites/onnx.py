@@ -12,12 +12,10 @@ import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-import ml_dtypes
-import numpy as np
 
 import conformance
 from conformance.errors import BadInput
@@ -72,7 +70,7 @@ def _cache_file() -> Path:
 
 def _key(onnx_folder: Path) -> bytes:
     """Changes with our code, with onnx's, and with the libraries that compute its tests."""
-    digest = hashlib.sha256(f"{np.__version__} {ml_dtypes.__version__}".encode())
+    digest = hashlib.sha256(f"{version('numpy')} {version('ml_dtypes')}".encode())
     for path in sorted(Path(conformance.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     theirs = [*onnx_folder.glob("*.*"), *(onnx_folder / "backend/test/case").rglob("*.py")]

@@ -68,6 +68,7 @@ def domain_of(op: Op, position: int) -> Domain:
     return op.domains[position] if position < len(op.domains) else ANY
 
 
+@lru_cache(maxsize=64)
 def _kinds(op: Op, number: int, dtype: str) -> dict[str, tuple[Kind, int]]:
     """By label: each kind that a sample meets in this dtype, and the operand that it fills."""
     sample = samples_of(op)[number]

@@ -78,9 +78,15 @@ def _stored(suite: str, selection: Selection) -> Iterable[Case]:
             yield from read_cases(file, suite)
 
 
-def _generated(module: str, selection: Selection) -> Iterable[Case]:
-    cases: Iterable[Case] = import_module(f"conformance.suites.{module}").cases(
-        selection.ops, selection.dtypes
+def _generated(suite: str, selection: Selection) -> Iterable[Case]:
+    # A -k that starts as an id does spares listing other suites, and other operators.
+    parts, ops = selection.text.lower().split("/"), selection.ops
+    if len(parts) > 1 and parts[0] in SUITES and parts[0] != suite:
+        return ()
+    if len(parts) > 2 and parts[0] == "operators":
+        ops = [parts[1]]
+    cases: Iterable[Case] = import_module(f"conformance.suites.{suite}").cases(
+        ops, selection.dtypes
     )
     return cases
 

@@ -9,14 +9,17 @@ Visit = Callable[[Node, list[Tensor]], Sequence[Tensor]]
 
 
 def copy(node: Node, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-    return current().copy(node, operands)
+    return current().emit(node.op, operands, node.attrs, node.outputs)
 
 
 def replay(program: Program, inputs: Iterable[Tensor], visit: Visit = copy) -> dict[Var, Tensor]:
     """Emits the program into the current builder, and returns what each value became."""
     values = dict(zip(program.inputs.values(), inputs, strict=True))
+    value = values.__getitem__
     for node in program.nodes:
-        values.update(zip(node.outputs, visit(node, [values[x] for x in node.inputs]), strict=True))
+        results = visit(node, list(map(value, node.inputs)))
+        for position, y in enumerate(node.outputs):
+            values[y] = results[position]
     return values
 
 
