@@ -25,6 +25,7 @@ matrix: .venv/everything
 benchmark: .venv/everything
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scale.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

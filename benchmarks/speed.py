@@ -1,63 +1,17 @@
-"""Runs us and each peer in turn on this machine, and prints the ratios as a table. Linux only."""
+"""Runs us and each peer in turn on this machine, and prints the ratios as a table."""
 
 import json
 import os
 import re
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
+
+from timing import ON_ORT, OURS, PYTEST, on_the_bench, timed
 
 from conformance.results import NOT_JUDGED, Run
 
-PEERS = Path(__file__).parent / "peers"
-OURS = [str(Path(sys.executable).with_name("conformance"))]
-ON_ORT = [*OURS, "run", "--target", "onnxruntime"]
-RUNNER = [
-    sys.executable,
-    "-m",
-    "pytest",
-    "-q",
-    "--tb=no",
-    "-p",
-    "no:cacheprovider",
-    "-c",
-    os.devnull,
-    str(PEERS / "onnx_runner.py"),
-]
-
-
-class Timed(NamedTuple):
-    seconds: float
-    out: str
-    gib: float
-
-
-def timed(command, *, watch_memory=False, **environment):
-    with tempfile.TemporaryFile("w+") as out:
-        started, most = time.perf_counter(), 0.0
-        process = subprocess.Popen(
-            command, stdout=out, stderr=subprocess.DEVNULL, env={**os.environ, **environment}
-        )
-        while watch_memory and process.poll() is None:
-            most = max(most, gib_of(process.pid))
-            time.sleep(1)
-        process.wait()
-        seconds = time.perf_counter() - started
-        out.seek(0)
-        return Timed(seconds, out.read(), most)
-
-
-def gib_of(pid):
-    """A process and its descendants, with shared pages counted once."""
-    try:
-        own = re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return 0.0
-    return (int(own[1]) / 2**20 if own else 0.0) + sum(map(gib_of, children))
+PEERS = Path(__file__).resolve().parent / "peers"
+RUNNER = [*PYTEST, "-c", os.devnull, str(PEERS / "onnx_runner.py")]
 
 
 def median_of_three(command):
@@ -143,8 +97,7 @@ def rows():
 
 def main():
     print("| Work | Ours | Peer | Times faster |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    with on_the_bench():
         for work, ours, peer, ratio in rows():
             print(f"| {work} | {ours} | {peer} | {f'{ratio:,.1f}' if ratio else ''} |", flush=True)
 
