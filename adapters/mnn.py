@@ -1,4 +1,4 @@
-"""MNN: its expression API on the CPU, and its own gradients.
+"""MNN: its expression API on the CPU, and its own gradients and SGD.
 
 Nothing here may import `MNN.tools`, which runs pip and uploads logs.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from conformance.adapter.base import Adapter, Pullback
 from conformance.adapters.mnn_ops import MNN, OPS, expr, take
+from conformance.adapters.mnn_sgd import Descending
 from conformance.adapters.narrow_indices import (
     check_int64_only_indexes,
     narrowed,
@@ -118,6 +119,16 @@ class Mnn(Adapter):
 
         return y, pullback
 
+    def _sgd_step(self, loss_of: Callable[[Any], Any], weights: Any, rate: float) -> Any:
+        if self._depth:  # it updates in place, so no outer gradient could pass through
+            return None
+        with self._recording():
+            model = MNN.nn.Module()
+            model.weights = self._watched(weights, "weights")
+            if not MNN.optim.SGD(model, rate, 0.0, 0.0).step(loss_of(model.weights)):
+                raise RuntimeError("SGD.step returned False")
+        return self.to_native(self.to_numpy(model.weights))
+
     def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         for node in program.walk():
             for x in (*node.inputs, *node.outputs):
@@ -125,7 +136,7 @@ class Mnn(Adapter):
             needs(all(0 not in y.shape for y in node.outputs), "empty results: it cannot read them")
         check_int64_only_indexes(program)
         self._check_gradients(program.nodes)
-        results = with_wide_indices(program, super().run(program, inputs))
+        results = with_wide_indices(program, Descending(self, self._sgd_step).run(program, inputs))
         return {
             name: y != 0 if program.outputs[name].dtype == "bool" else y
             for name, y in results.items()

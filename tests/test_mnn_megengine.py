@@ -193,6 +193,25 @@ def test_mnn_runs_its_own_scenarios_natively(tmp_path):
     assert {row["verdict"] for row in finished.rows} == set(RIGHT)
 
 
+HASTY = """
+from conformance.adapters.mnn import MNN, Mnn
+
+SGD = MNN.optim.SGD
+MNN.optim.SGD = lambda model, rate, *rest: SGD(model, 1.01 * rate, *rest)
+
+class Hasty(Mnn):
+    name = "hasty"
+"""
+
+
+def test_a_fault_in_mnns_optimiser_shows_in_every_loop(tmp_path):
+    write(tmp_path / "hasty.py", HASTY)
+    loops = ROOT / "cases" / "documented" / "mnn-loops.cases.toml"
+    finished = conformance(tmp_path, "run", loops, "--target=hasty.py:Hasty", "--jobs=1")
+    found = finished.verdicts(output="final_weights").values()
+    assert {verdict for verdict, _ in found} == {"imprecise"}
+
+
 def test_the_mnn_adapter_leaves_its_tools_alone():
     script = "import sys, conformance.adapters.mnn as m; m.Mnn(); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -54,18 +54,22 @@ class Interpreter:
         if drawing:
             nodes = self._start_with(drawing, nodes, values, scope, started)
         for node in nodes:
-            operands = [values[x] for x in node.inputs]
-            if node.op == "constant":
-                results: Sequence[Any] = [self._adapter.to_native(constant_array(node))]
-            elif node.op == "grad":
-                results = self._grad(node, values, scope, started.get(node))
-            elif node.op == "scan":
-                results = self._scan(node, operands)
-            else:
-                results = self._apply(node.op, operands, node.attrs)
+            results = (
+                self._grad(node, values, scope, started.get(node))
+                if node.op == "grad"
+                else self._results(node, values, scope)
+            )
             if len(results) != len(node.outputs):
                 raise TypeError(f"{node.op} gave {len(results)} results, not {len(node.outputs)}")
             values.update(zip(node.outputs, results, strict=True))
+
+    def _results(self, node: Node, values: Values, scope: Sequence[Node]) -> Sequence[Any]:
+        if node.op == "constant":
+            return [self._adapter.to_native(constant_array(node))]
+        operands = [values[x] for x in node.inputs]
+        if node.op == "scan":
+            return self._scan(node, operands)
+        return self._apply(node.op, operands, node.attrs)
 
     def _apply(self, name: str, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Sequence[Any]:
         if name not in self._adapter.ops:

@@ -47,7 +47,7 @@ class Draw:
 
     def signed(self, sizes: Any) -> Array:
         """With either sign, where the domain has both."""
-        values = np.where(self.random.random(self.shape) < 0.5, -sizes, sizes)
+        values: Array = np.where(self.random.random(self.shape) < 0.5, -sizes, sizes)
         return np.where(values < self.domain.low, -values, values)
 
     def binades(self, low: float, high: float) -> Array:

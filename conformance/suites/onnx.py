@@ -29,7 +29,7 @@ def require_onnx() -> Path:
     """The installed package's folder, found without importing it."""
     spec = find_spec("onnx")
     if not (spec and spec.origin):
-        raise BadInput("this needs the onnx package; pip install 'tensor-conformance[onnx]'")
+        raise BadInput("this needs the onnx package; run: pip install onnx")
     return Path(spec.origin).parent
 
 
