@@ -119,6 +119,9 @@ class Mnn(Adapter):
 
         return y, pullback
 
+    def _interpreter(self) -> Descending:
+        return Descending(self, self._sgd_step)
+
     def _sgd_step(self, loss_of: Callable[[Any], Any], weights: Any, rate: float) -> Any:
         if self._depth:  # it updates in place, so no outer gradient could pass through
             return None
@@ -136,7 +139,7 @@ class Mnn(Adapter):
             needs(all(0 not in y.shape for y in node.outputs), "empty results: it cannot read them")
         check_int64_only_indexes(program)
         self._check_gradients(program.nodes)
-        results = with_wide_indices(program, Descending(self, self._sgd_step).run(program, inputs))
+        results = with_wide_indices(program, super().run(program, inputs))
         return {
             name: y != 0 if program.outputs[name].dtype == "bool" else y
             for name, y in results.items()

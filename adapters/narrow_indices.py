@@ -4,7 +4,6 @@ Handing over an index that fits is layout. Arithmetic on a case's int64 data wou
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def narrowed(array: Array) -> Array:
     return narrow
 
 
-def with_wide_indices(program: Program, results: Mapping[str, Any]) -> dict[str, Array]:
+def with_wide_indices(program: Program, results: Mapping[str, Array]) -> dict[str, Array]:
     return {
         name: y.astype(np.int64)
         if program.outputs[name].dtype == "int64" and y.dtype == np.int32

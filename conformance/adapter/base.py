@@ -77,7 +77,10 @@ class Adapter:
 
     def run(self, program: Program, inputs: Mapping[str, Array]) -> Mapping[str, Any]:
         """The program's outputs by name. Graph runtimes override this."""
-        return Interpreter(self, has_scan=overrides(type(self), "scan")).run(program, inputs)
+        return self._interpreter().run(program, inputs)
+
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(self, has_scan=overrides(type(self), "scan"))
 
 
 def overrides(adapter: type[Adapter], method: str) -> bool:
