@@ -102,6 +102,41 @@ def test_a_long_matmul_in_tf32_is_told_from_float32(length):
     ]
 
 
+def test_logsumexp_of_a_masked_row_is_minus_infinity():
+    call = "y = logsumexp(x, axis=-1)", {"x": [[-inf, -inf], [1, -inf]]}
+    assert judged(*call, {"y": [-inf, 1]}) == ["pass"]
+    assert judged(*call, {"y": [nan, 1]}) == ["wrong infinity-mishandled"]
+
+
+def test_a_cast_that_rounds_a_tie_away_is_misrounded():
+    call = 'y = astype(x, dtype="float16")', {"x": [1 + 2**-11]}
+    found = [judged(*call, {"y": np.float16([y])}) for y in (1, 1 + 2**-10, 1.5)]
+    assert found[:2] == [["pass"], ["imprecise misrounded"]]
+    assert "misrounded" not in found[2][0]
+
+
+def test_a_pass_says_how_many_elements_were_left_open():
+    contents = Contents('y = astype(x, dtype="int32")', {"x": np.float32([1, 2, nan])})
+    results = {"y": np.int32([1, 2, 0])}
+    found = Judge(contents.inputs).verdicts(observed(contents.program), results)["y"]
+    assert (found.verdict, found.detail) == ("pass", "1 of 3 elements could not be judged.")
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_economy_does_not_pass_a_softmax_gradient_that_lacks_a_term(dtype, seed):
+    x, dy = np.random.default_rng(seed).standard_normal((2, 4, 4096)).astype(dtype)
+    e = np.exp(x - x.max(-1, keepdims=True))
+    y = e / e.astype(np.float32).sum(-1, keepdims=True).astype(dtype)
+    term = (y * dy).astype(np.float32).sum(-1, keepdims=True).astype(dtype)
+    whole, lacking = (
+        judged("dx = grad(softmax(x), x, dy)", {"x": x, "dy": dy}, {"dx": dx})[0].split()[0]
+        for dx in (y * (dy - term), y * dy)
+    )
+    assert whole == "convention"
+    assert lacking not in ("pass", "convention")
+
+
 def test_a_half_overflow_between_fused_operators_is_undecided():
     text, x = "y = x * x / 1000 + 1", {"x": [300, 2]}
     assert judged(text, x, {"y": [91, 1.004]}, np.float16) == ["pass"]

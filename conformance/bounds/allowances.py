@@ -25,3 +25,7 @@ LONG_SUM = 64
 # The root-mean-square error of such a sum is near a quarter of u * sqrt(n) * norm(terms) and a
 # single large term can double it, so this is sixteen standard deviations or more.
 NOISE_MARGIN = 8.0
+
+# A kernel that rounds other steps to half precision than our formula does may err this many times
+# as much, by root mean square. 99% of TensorFlow's and PyTorch's such results do not exceed it.
+OTHER_HALF_STEPS = 2.5

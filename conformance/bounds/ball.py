@@ -79,6 +79,7 @@ class Arithmetic(NamedTuple):
 
     flush_to_zero: bool = False
     half_intermediates: bool = False
+    really_rounded: bool = False  # each half-precision step, as one example of such a kernel
     overflow_between_operators: bool = False
     computed_in: str = ""  # a dtype that every wider one is really computed in
     half_accumulator: bool = False

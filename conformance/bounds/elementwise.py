@@ -107,8 +107,9 @@ def rounded(
 
 
 def _may_underflow(y: Array, xs: tuple[Ball, ...]) -> Any:
-    """A zero result is exact if an operand is exactly zero."""
-    return (y != 0) | reduce(np.logical_and, ((x.mid != 0) | (x.radius > 0) for x in xs))
+    """A zero result is exact if an operand is exactly zero or infinite."""
+    numbers = ((x.mid != 0) & ~np.isinf(x.mid) | (x.radius > 0) for x in xs)
+    return (y != 0) | reduce(np.logical_and, numbers)
 
 
 def _settle(evaluate: Evaluate, y: Array, xs: tuple[Ball, ...], rad: Any, own: Any) -> Any:

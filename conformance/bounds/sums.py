@@ -36,7 +36,7 @@ def summed(step: Step, evaluate: Evaluate, x: Ball, *positions: Ball, **attrs: A
     if _whole_numbers(step, longest, x):
         own = np.where(magnitude <= 2.0**accumulator.precision, 0.0, own)
     if step.arithmetic.flush_to_zero:
-        own = own + roundings * step.tiny
+        own = own + roundings * step.tiny * (magnitude > 0)
     if share := _in_half_steps(step, longest):
         own = own + share * magnitude
     radius = own if rad is None else own + total(rad)

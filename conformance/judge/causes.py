@@ -22,10 +22,11 @@ def computed_in(dtype: str) -> Cause:
 
 
 UNEXPLAINED = _wrong("", "")
-FOUR_DIGITS = _imprecise("", "It agrees to four digits.")
-TAIL_LOST = _imprecise("tail-lost", "Small results are only as accurate as numbers near 1 are.")
+FOUR_DIGITS = _imprecise("", "It agrees to four digits or more.")
+MISROUNDED = _imprecise("misrounded", "A cast does not round once, to the nearest or even value.")
+TAIL_LOST = _imprecise("tail-lost", "The errors are small beside 1, but not beside the results.")
 CANCELLATION = _imprecise("cancellation", "A large common offset takes digits with it.")
-HALF_ACCUMULATOR = _imprecise("half-accumulator", "A long sum is accumulated in half precision.")
+HALF_ACCUMULATOR = _imprecise("half-accumulator", "A half-precision accumulator could explain it.")
 SUM_DRIFTS = _imprecise("sum-drifts", "A long sum errs far more than rounding to nearest does.")
 THROUGH_FLOAT = _imprecise("integer-through-float", "Integers pass through a floating-point type.")
 NARROWED = _imprecise("integer-narrowed", "64-bit integers are cut to 32 bits.")
@@ -35,7 +36,7 @@ NAN_SPREAD = _wrong("nan-spread", "A NaN in the input reaches results that do no
 NAN_MISSING = _wrong("nan-missing", "A number is returned where the function has no value.")
 INFINITY = _wrong("infinity-mishandled", "An infinite input gives the wrong result.")
 SATURATES = _wrong("saturates", "A finite number is returned where the result is infinite.")
-OVERFLOW = _wrong("intermediate-overflow", "A step overflows although the result is in range.")
+OVERFLOW = _wrong("intermediate-overflow", "A step overflows on the way to the result.")
 UNDERFLOW = _wrong("intermediate-underflow", "A step underflows although the result is in range.")
 NOT_FINITE = _wrong("gradient-not-finite", "The gradient is NaN or infinite where a slope exists.")
 AT_ZERO_OR_TIE = _wrong("gradient-at-zero-or-tie", "It is wrong only at exact zeros and ties.")

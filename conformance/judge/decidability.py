@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from conformance.bounds import allowances
 from conformance.bounds.ball import Arithmetic, Ball
-from conformance.dtypes import FORMATS
+from conformance.dtypes import FORMATS, Array
 from conformance.judge import elements
-from conformance.judge.trial import Conventions, Truth
+from conformance.judge.trial import FLUSH_TO_ZERO, HALF_INTERMEDIATES, Conventions, Truth
 
 # A bound says something if it would notice terms that are off by half of the first of these. The
 # second is for programs that such an error would take across a pole.
@@ -41,3 +42,28 @@ def is_decided(truth: Truth, conventions: Conventions, name: str) -> bool:
 def _typical(ball: Ball) -> float:
     sizes = np.abs(ball.mid[np.isfinite(ball.mid) & ~ball.unknown])
     return float(np.median(sizes)) if sizes.size else 0.0
+
+
+def doubt_about_economies(
+    truth: Truth, conventions: Conventions, needed: list[str], name: str, got: Array
+) -> str:
+    """Why a result is not what its economies give. Their worst case can hide a missing term."""
+    if HALF_INTERMEDIATES in needed and _errs_unusually(truth, conventions, name, got):
+        return "It fits the worst case of rounding each step, but errs far more than that does."
+    half = FORMATS["float16"]
+    if FLUSH_TO_ZERO in needed and truth.program.outputs[name].dtype == half.name:
+        kept = (got != 0) & (np.abs(got) < half.smallest_normal)
+        if kept.any():
+            return "It fits only if subnormals are taken as zero, but it holds some."
+    return ""
+
+
+def _errs_unusually(truth: Truth, conventions: Conventions, name: str, got: Array) -> bool:
+    """Beside a result whose every step really is rounded to half precision."""
+    if got.dtype.kind != "f" or got.size < allowances.LONG_SUM:  # errors must average out
+        return False
+    ball = truth.under(conventions).outputs[name]
+    example = truth.under(conventions, Arithmetic(really_rounded=True)).outputs[name].mid
+    errors = (np.stack([got, example]) - ball.mid) / ball.radius
+    theirs, usual = np.linalg.norm(errors[:, np.isfinite(errors).all(axis=0)], axis=1)
+    return bool(theirs > allowances.OTHER_HALF_STEPS * usual)

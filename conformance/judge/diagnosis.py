@@ -17,6 +17,8 @@ from conformance.judge.trial import Conventions, Miss
 def diagnose(miss: Miss) -> Cause:
     if miss.dtype not in FORMATS:
         return cause_in_integers(miss)
+    if _is_misrounded(miss):
+        return causes.MISROUNDED
     for cause, arithmetic in _about_sums(miss):
         if _fits(miss, miss.conventions, arithmetic):
             return cause
@@ -28,6 +30,13 @@ def diagnose(miss: Miss) -> Cause:
             if conventions is not None and _fits(miss, conventions, Arithmetic(computed_in=dtype)):
                 return causes.computed_in(dtype)
     return by_element
+
+
+def _is_misrounded(miss: Miss) -> bool:
+    if [node.op for node in miss.trial.truth.program.only([miss.name]).nodes] != ["astype"]:
+        return False
+    mid = miss.ball.mid[miss.outside]
+    return bool((np.abs(miss.got[miss.outside] - mid) <= FORMATS[miss.dtype].spacing(mid)).all())
 
 
 def _fits(miss: Miss, conventions: Conventions, arithmetic: Arithmetic) -> bool:

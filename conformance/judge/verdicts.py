@@ -16,7 +16,7 @@ from conformance.judge.conventions import (
     followed,
     meaning,
 )
-from conformance.judge.decidability import is_decided
+from conformance.judge.decidability import doubt_about_economies, is_decided
 from conformance.judge.diagnosis import diagnose
 from conformance.judge.hidden import blamed_outputs, faulty_draws, hidden_results
 from conformance.judge.trial import Conventions, Miss, Trial, Truth, outline
@@ -186,9 +186,14 @@ def _inside(trial: Trial, conventions: Conventions, name: str, *, signed: bool) 
         open_ended = np.count_nonzero(ball.unknown) * 2 > got.size
         why = "The result is undefined here." if open_ended else "The bound admits almost anything."
         return Finding("undecided", detail=why)
+    if doubt := doubt_about_economies(truth, conventions, names, name, got):
+        return Finding("undecided", detail=doubt)
     no_slope = not ball.finite and name in truth.outline.gradients and truth.finite_inputs
     if not names and no_slope and elements.singular(ball).any():
         names = [AT_SINGULARITY]
-    if not names:
+    left_open = 0 if ball.finite else np.count_nonzero(ball.unknown)
+    notes = [f"{left_open} of {got.size} elements could not be judged."] * bool(left_open)
+    if not names and not notes:
         return PASS
-    return Finding("convention", "+".join(names), " ".join(map(meaning, names)))
+    detail = " ".join([*map(meaning, names), *notes])
+    return Finding("convention" if names else "pass", "+".join(names), detail)

@@ -7,12 +7,12 @@ import numpy as np
 from conformance.bounds.ball import Ball, Evaluate, Step
 from conformance.bounds.elementwise import distance, predicate, rounded
 from conformance.bounds.storage import may_round
-from conformance.dtypes import ALL, FLOAT8S, FLOATS, FORMATS, NUMPY, ORDINARY, Array
+from conformance.dtypes import ALL, FLOAT8S, FLOATS, FORMATS, HALVES, NUMPY, ORDINARY, Array
 from conformance.errors import unknown
 from conformance.ops.axes import axis_of, reshaped, with_length
 from conformance.ops.conventions import Choice
 from conformance.ops.operator import composite, primitive, require
-from conformance.ops.samples import Domain, edge, indices, main
+from conformance.ops.samples import Domain, Sample, edge, indices, main
 from conformance.ops.tracing import Tensor, xp
 from conformance.program import Spec
 
@@ -59,6 +59,16 @@ def _cast_spec(x: Tensor, *, dtype: str) -> Spec:
     return x.shape, checked_dtype(dtype)
 
 
+def _midpoints(dtype: str) -> Sample:
+    """Halfway between neighbours of the dtype, and so near it that a second rounding would tie."""
+    form = FORMATS[dtype]
+    normal = 1 + form.unit * np.array([1, 3, 5, 7])
+    ties = np.concatenate([normal, -8 * normal, form.smallest * np.array([0.5, 1.5, 2.5])])
+    nudges = np.array([0, 2.0**-22, -(2.0**-22), 2.0**-40, -(2.0**-40)])
+    sample = edge(f"midpoints-of-{dtype}", np.outer(ties, 1 + nudges), dtype=dtype)
+    return sample.only(("float64",) if dtype == "float32" else ("float32", "float64"))
+
+
 _COMMON = ("float32", "float64", "float16", "bfloat16", "int32", "int64", "uint8", "bool")
 
 
@@ -75,7 +85,8 @@ _COMMON = ("float32", "float64", "float16", "bfloat16", "int32", "int64", "uint8
         for dtype in ORDINARY[6:8] + ORDINARY[9:12]
     ]
     + [main(f"to-{dtype}", (67,), dtype=dtype).only(FLOATS) for dtype in FLOAT8S]
-    + [main("to-float32", (67,), dtype="float32").only(FLOAT8S + ORDINARY[6:8] + ORDINARY[9:12])],
+    + [main("to-float32", (67,), dtype="float32").only(FLOAT8S + ORDINARY[6:8] + ORDINARY[9:12])]
+    + [_midpoints(dtype) for dtype in ("float32", *HALVES, *FLOAT8S)],
 )
 def astype(x: Array, *, dtype: str) -> Array:
     return x.astype(NUMPY[dtype])

@@ -23,9 +23,11 @@ from conformance.ops.axes import (
 from conformance.ops.conventions import Choice
 from conformance.ops.marks import undefined
 from conformance.ops.operator import composite, primitive, require
-from conformance.ops.samples import edge, main
+from conformance.ops.samples import RANKED, edge, main
 from conformance.ops.tracing import Tensor, xp
 from conformance.program import Spec
+
+_RANKS: dict[str, Any] = {"dtypes": NUMBERS, "domains": (RANKED,)}
 
 
 def lowest(dtype: str) -> float:
@@ -71,7 +73,7 @@ def _extreme(name: str) -> dict[str, Any]:
         return kept(g, x, axis) * winners.shares(x, xp.stop_gradient(y), axis)
 
     two_axes = edge("two-axes", (3, 4, 7), axis=(0, 2), keepdims=True)
-    return {"dtypes": NUMBERS, "derivative": derivative, "samples": [*_ROWS, two_axes]}
+    return {**_RANKS, "derivative": derivative, "samples": [*_ROWS, two_axes]}
 
 
 _ROWS = [
@@ -119,12 +121,12 @@ def _position_spec(x: Tensor, *, axis: int | None, keepdims: bool) -> Spec:
     return _extreme_spec(x, axis=axis, keepdims=keepdims)[0], "int64"
 
 
-@primitive(_position_spec, _position, dtypes=NUMBERS, samples=_ROWS)
+@primitive(_position_spec, _position, samples=_ROWS, **_RANKS)
 def argmax(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Any:
     return np.argmax(x, axis, keepdims=keepdims)
 
 
-@primitive(_position_spec, _position, dtypes=NUMBERS, samples=_ROWS)
+@primitive(_position_spec, _position, samples=_ROWS, **_RANKS)
 def argmin(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Any:
     return np.argmin(x, axis, keepdims=keepdims)
 
@@ -163,8 +165,8 @@ _SORTS = [
 @primitive(
     lambda x, **attrs: (_sort_spec(x, **attrs)[0], "int64"),
     _ranking,
-    dtypes=NUMBERS,
     samples=_SORTS,
+    **_RANKS,
 )
 def argsort(x: Array, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
     if not descending:
@@ -176,7 +178,7 @@ def _sorted(step: Step, evaluate: Evaluate, x: Ball, **attrs: Any) -> Ball:
     return ordered(step, evaluate, x, **attrs).unknown_where(_unordered(x, attrs["axis"], True))
 
 
-@primitive(_sort_spec, _sorted, dtypes=NUMBERS, samples=_SORTS)
+@primitive(_sort_spec, _sorted, samples=_SORTS, **_RANKS)
 def sort(x: Array, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     return np.flip(np.sort(x, axis), axis) if descending else np.sort(x, axis)
 
@@ -216,7 +218,7 @@ _TOP_K_TIES = Choice(
 
 
 @composite(
-    dtypes=NUMBERS,
+    **_RANKS,
     several_results=True,
     samples=[
         main("k5", (3, 33), k=5),

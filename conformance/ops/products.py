@@ -53,6 +53,7 @@ def _matmul_spec(x1: Tensor, x2: Tensor) -> Spec:
         edge("no-rows", (0, 3), (3, 4)),
         long("k257", (4, 257), (257, 4)),
         long("k4096", (8, 4096), (4096, 8)),
+        long("67x130x35", (67, 130), (130, 35)),  # fast paths start where every side fills a tile
     ],
     **_MULTIPLIES,
 )
@@ -196,6 +197,7 @@ def vecdot(x1: Tensor, x2: Tensor, *, axis: int = -1) -> Any:
         edge("no-bias", (3, 16), (4, 16)),
         edge("rank3", (2, 3, 7), (4, 7), (4,)),
         long("k1024", (4, 1024), (8, 1024), (8,)),
+        long("67x130x35", (67, 130), (35, 130), (35,)),
     ]
 )
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -231,6 +233,7 @@ _QKV = ((1, 2, 4, 8), (1, 2, 7, 8), (1, 2, 7, 8))
         edge("additive-mask", *_QKV, (4, 7)),
         edge("scale", *_QKV, scale=0.3),
         long("n257", (1, 1, 2, 16), (1, 1, 257, 16), (1, 1, 257, 16)),
+        long("causal-n67", *[(1, 1, 67, 16)] * 3, causal=True),
     ],
 )
 def attention(

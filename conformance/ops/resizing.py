@@ -1,7 +1,7 @@
 """Resampling of images, with ONNX's ways to map an output pixel to the input."""
 
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -123,6 +123,11 @@ _IMAGE = (1, 2, 4, 5)
             mode="cubic",
             cubic_coefficient=-0.5,
             exclude_outside=True,
+        ),
+        # Doubling puts every other pixel exactly halfway, after both odd and even ones.
+        *(
+            edge(f"halfway-{rule}", _IMAGE, size=(8, 10), coordinates="asymmetric", rounding=rule)
+            for rule in get_args(Rounding)
         ),
     ]
 )

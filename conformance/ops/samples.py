@@ -21,9 +21,11 @@ class Domain:
     points: tuple[float, ...] = ()  # kinks, poles and other places where kernels go wrong
     integers: tuple[int, int] | None = None  # the range in integer dtypes, if not all of it
     nonzero: bool = False  # in integer dtypes
+    ranked: bool = False  # kernels look for its best element, starting from a worst possible one
 
 
 ANY = Domain()
+RANKED = Domain(ranked=True)
 POSITIVE = Domain(low=0, usual=(0.1, 4), points=(1,))
 UNIT = Domain(low=-1, high=1, usual=(-0.9, 0.9), points=(-1, 1))
 PROBABILITY = Domain(low=0, high=1, usual=(0.05, 0.95), points=(0.5,))

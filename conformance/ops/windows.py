@@ -13,7 +13,7 @@ from conformance.ops.marks import no_slope, undefined
 from conformance.ops.operator import composite, require
 from conformance.ops.ordering import Winners, lowest
 from conformance.ops.products import with_bias
-from conformance.ops.samples import edge, long, main
+from conformance.ops.samples import RANKED, edge, long, main
 from conformance.ops.shapes import filled, taken_from
 from conformance.ops.tracing import Tensor, full, table, xp
 
@@ -67,6 +67,8 @@ def _filters(x: Tensor, weight: Tensor, groups: int) -> Tensor:
         edge("no-batch", (0, 2, 4, 4), (2, 2, 3, 3)),
         long("56x56", (1, 8, 56, 56), (8, 8, 3, 3), padding="same"),
         long("deep", (1, 256, 3, 3), (4, 256, 3, 3)),
+        long("17-to-33", (1, 17, 8, 8), (33, 17, 3, 3), padding="same"),
+        edge("depthwise-twice", (1, 3, 4, 5), (6, 1, 3, 3), (6,), groups=3),
     ]
 )
 def conv(
@@ -97,6 +99,7 @@ def conv(
         edge("dilated", (1, 2, 4, 4), (2, 2, 2, 3), dilations=(3, 2)),
         edge("grouped", (1, 4, 3, 3), (4, 3, 2, 2), (6,), groups=2),
         edge("3d", (1, 2, 2, 3, 2), (2, 2, 2, 2, 3), strides=(1, 2, 1)),
+        edge("depthwise-twice", (1, 3, 3, 4), (3, 2, 2, 2), groups=3),
     ]
 )
 def conv_transpose(
@@ -161,7 +164,7 @@ _POOL_SCAN = Choice(
 _POOL_WINNERS = Winners("max_pool-ties")
 
 
-@composite(dtypes=(*FLOATS, "int8", "uint8"), samples=_POOLS)
+@composite(dtypes=(*FLOATS, "int8", "uint8"), domains=(RANKED,), samples=_POOLS)
 def max_pool(
     x: Tensor,
     *,

@@ -173,6 +173,8 @@ def _rule(node: Node, step: Step, last: bool) -> Callable[..., Ball]:
     rule: Callable[..., Ball] = partial(op.bound, step, op.evaluate, **node.attrs)
     if not (step.arithmetic.half_intermediates and step.dtype in HALVES):
         return rule
+    if step.arithmetic.really_rounded:
+        return lambda *operands: _rounded(rule(*operands).mid, step)
 
     # A division may be a reciprocal and a product, and a kernel's formula may be longer than ours.
     rewritten = last and (not step.lone or op.formula is not None)
@@ -189,6 +191,10 @@ def _rule(node: Node, step: Step, last: bool) -> Callable[..., Ball]:
     return rounding_each_step
 
 
+def _rounded(values: Array, step: Step) -> Ball:
+    return Ball.checked(step.storage.round(values), stored=True)
+
+
 def _constant(value: Any, shape: Shape, step: Step) -> Ball:
     """A number is itself, to within its rounding: 0.1 is not a float32."""
     if step.dtype not in FORMATS:
@@ -197,6 +203,8 @@ def _constant(value: Any, shape: Shape, step: Step) -> Ball:
     halved = step.arithmetic.half_intermediates and step.dtype in HALVES
     with np.errstate(all="ignore"):
         exact = Ball.checked(np.asarray(value, np.float64))
+        if halved and step.arithmetic.really_rounded:
+            exact = _rounded(exact.mid, step)
         near = may_round(exact, step.storage if halved else step.working)
         stored = (
             halved or step.storage is step.working or may_round(exact, step.storage).rad is None

@@ -171,9 +171,20 @@ def mixed_with(*specials: float) -> Fill:
     return fill
 
 
+def _extremes(draw: Draw) -> Array:
+    """The first half is as low as the dtype goes and the rest as high, whole windows included."""
+    ends = np.array([-math.inf, math.inf])
+    if draw.dtype not in FORMATS:
+        info = np.iinfo(NUMPY[draw.dtype])
+        ends = np.array([info.min, info.max], NUMPY[draw.dtype])
+    size = math.prod(draw.shape)
+    return np.repeat(ends, [size // 2, size - size // 2]).reshape(draw.shape)
+
+
 ORDINARY = Kind("ordinary", Draw.ordinary, order=2, every_operand=True)
 TIES = Kind("ties", _ties, order=2, every_operand=True)
 CONSTANT = Kind("constant", lambda draw: np.full(draw.shape, np.clip(0.7, *draw.domain.usual)))
+EXTREMES = Kind("extremes", _extremes, order=0, needs=lambda domain, dtype: domain.ranked)
 NAN_IN_ROWS = Kind("nan", sprinkled(math.nan), order=0)
 
 MAGNITUDES = (
@@ -214,6 +225,7 @@ ROW_WISE = (
     Kind("negative", lambda d: -d.between(100, 200), needs=lambda domain, dtype: domain.low < -200),
     Kind("zeros", sprinkled(0.0, -0.0), order=2),
     Kind("all-nan", lambda d: np.full(d.shape, math.nan), order=0),
+    EXTREMES,
 )
 # Each of these is tried in one operand after another.
 SPECIALS = (
@@ -263,6 +275,7 @@ WHOLE_NUMBERS = (
     _past(24),
     _past(32),
     _past(53),
+    EXTREMES,
 )
 
 

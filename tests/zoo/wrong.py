@@ -57,6 +57,34 @@ def cast_truncating(x, dtype):
     return cut(x, 16).astype(BF16)
 
 
+def cast_ties_away(x, dtype):
+    only(dtype == "bfloat16" and np.isfinite(x).all())
+    return cut(nudged(x, 1 << 15), 16).astype(BF16)
+
+
+def logsumexp_guarding_overflow_only(rows):
+    shift = np.where(np.isposinf(rows.max(0)), 0, rows.max(0))
+    return np.log(np.exp(rows - shift).sum(0)) + shift
+
+
+def depthwise_interleaving(x, weight, bias=None, *, groups, **at):
+    only(groups == x.shape[1] > 1)
+    channels = [
+        book.conv(x[:, [n % groups]], weight[[n]], groups=1, **at) for n in range(len(weight))
+    ]
+    y = np.concatenate(channels, 1)
+    return y if bias is None else y + bias.reshape(-1, 1, 1)
+
+
+def nearest_by_rint(x, *, size, mode, coordinates, rounding, **others):
+    only(mode == "nearest" and rounding == "round_prefer_floor")
+    shift = {"half_pixel": 0.5, "asymmetric": 0}[coordinates]
+    for axis, n in enumerate(size, x.ndim - len(size)):
+        at = (np.arange(n) + shift) * x.shape[axis] / n - shift
+        x = x.take(np.rint(at).astype(int), axis, mode="clip")
+    return x
+
+
 def cross_entropy(logits, labels, weights=None, *, axis, label_smoothing, reduction):
     targets = labels * (1 - label_smoothing) + label_smoothing / (logits.shape[axis] - 1)
     return book.weighted(
@@ -172,6 +200,11 @@ REDUCTIONS = [
         wide(reducing(lambda r: np.log(np.exp(r - r.max(0)).sum(0)) + r.max(0))),
     ),
     Kernel(
+        "logsumexp",
+        "guards its shift against +inf only",
+        wide(reducing(logsumexp_guarding_overflow_only)),
+    ),
+    Kernel(
         "vector_norm",
         "squares overflow",
         reducing(lambda rows, ord: only(ord == 2) or np.sqrt((rows**2).sum(0))),
@@ -197,6 +230,26 @@ LAYERS = [
         "matmul",
         "skips zeros, and so NaN",
         wide(lambda a, b: np.nan_to_num(a, nan=0, posinf=np.inf, neginf=-np.inf) @ b),
+    ),
+    Kernel(
+        "matmul",
+        "TF32 only when tiles are full",
+        lambda a, b: cut(a, 13) @ b if b.ndim > 1 and min(*a.shape, *b.shape) > 16 else a @ b,
+    ),
+    Kernel("conv", "interleaves a depthwise multiplier", wide(depthwise_interleaving)),
+    Kernel(
+        "max_pool",
+        "starts from -127",
+        lambda x, **at: book.pooled(x, -127, **at).max(0, initial=-127),
+        dtypes=("int8",),
+    ),
+    Kernel("resize", "rounds halves to even", nearest_by_rint),
+    Kernel("astype", "rounds ties away", cast_ties_away),
+    Kernel(
+        "astype",
+        "rounds twice",
+        lambda x, dtype: only(dtype == "float16") or x.astype(F32).astype(F16),
+        dtypes=DOUBLE,
     ),
     Kernel("conv", "pads the other end", wide(partial(book.conv, extra_first=True))),
     Kernel("max_pool", "pads with zero", lambda x, **at: book.pooled(x, 0, **at).max(0)),
