@@ -13,10 +13,15 @@ class Unsupported(Exception):
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> BadInput:
-    """An error for a misspelt name that offers the nearest valid one."""
-    names = sorted(valid)
-    nearest = get_close_matches(str(name)[:100], names, n=1, cutoff=0)
-    hint = f"the nearest is {nearest[0]!r}" if nearest else "there are none"
-    if 1 < len(names) <= 8:
+    """An error for a misspelt name that offers the nearest valid one, if any is near."""
+    given, names = str(name)[:100], sorted(valid)
+    near = jumbled(given, names) or get_close_matches(given, names, n=1, cutoff=0.5)
+    hint = f"; the nearest is {near[0]!r}" if near else "; there are none" * (not names)
+    if len(near) < len(names) <= 12:
         hint += f" (valid: {', '.join(names)})"
-    return BadInput(f"unknown {what} {str(name)[:100]!r}; {hint}")
+    return BadInput(f"unknown {what} {given!r}{hint}")
+
+
+def jumbled(given: str, names: Iterable[str]) -> list[str]:
+    """The names that have the same letters, in any case and order."""
+    return [name for name in names if sorted(name.lower()) == sorted(given.lower())][:1]

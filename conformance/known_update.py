@@ -44,7 +44,8 @@ def update(path: Path, run: Run, *, whole_suites: bool) -> list[str]:
             new.pop(row, None)
     added = [_table(rows, run) for rows in _alike(list(new))]
     if added:
-        changes.append(f'added {len(added):,} entries; replace each reason "{UNTRIAGED}"')
+        count = f"{len(added):,} entr{'y' if len(added) == 1 else 'ies'}"
+        changes.append(f'added {count}; replace each reason "{UNTRIAGED}"')
     after = _rewritten(document, fixed, added)
     if "\r\n" in before:
         after = after.replace("\n", "\r\n")

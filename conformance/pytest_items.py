@@ -1,6 +1,6 @@
 """Cases as pytest items: one for each case and target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from conformance.runner.run import add_shipped_entries
 from conformance.runner.targets import Target, resolve
 from conformance.suites.case import Case
 from conformance.suites.casefile import read_cases
-from conformance.suites.selection import suite_of
+from conformance.suites.selection import Selection, select, suite_of
 
 
 class _Session:
@@ -78,13 +78,25 @@ class CaseFile(pytest.File):
                 raise self.CollectError(
                     f"{self.path}: case {case.id!r}: duplicate id, also in {first}"
                 )
-        for case in cases:
-            for target in session.targets:
-                if case.published or target.name != REFERENCE:
-                    label = target.name or (target.location and target.location.attribute)
-                    yield CaseItem.from_parent(
-                        self, name=f"{case.id}[{label}]", case=case, target=target
-                    )
+        yield from _items(self, cases)
+
+
+class Suite(pytest.Collector):
+    def collect(self) -> list[pytest.Item]:
+        try:
+            return list(_items(self, select(Selection(suites=[self.name]))))
+        except BadInput as error:
+            raise self.CollectError(str(error)) from None
+
+
+def _items(parent: pytest.Collector, cases: Sequence[Case]) -> Iterator[pytest.Item]:
+    for case in cases:
+        for target in _session(parent.config).targets:
+            if case.published or target.name != REFERENCE:
+                label = target.name or (target.location and target.location.attribute)
+                yield CaseItem.from_parent(
+                    parent, name=f"{case.id}[{label}]", case=case, target=target
+                )
 
 
 class CaseItem(pytest.Item):

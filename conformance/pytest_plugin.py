@@ -15,6 +15,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="a target's name, file.py:Class or module:Class; repeatable",
     )
     group.addoption(
+        "--conformance-suite",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a built-in suite to collect as well; repeatable",
+    )
+    group.addoption(
         "--conformance-known",
         action="append",
         default=[],
@@ -35,3 +42,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     from conformance.pytest_items import CaseFile
 
     return CaseFile.from_parent(parent, path=file_path)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -k deselects
+def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
+    for name in dict.fromkeys(session.config.getoption("conformance_suite")):
+        from conformance.pytest_items import Suite
+
+        items += session.genitems(Suite.from_parent(session, name=name, nodeid=name))

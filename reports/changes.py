@@ -42,7 +42,9 @@ class Change(NamedTuple):
         if not (old and new):
             return f"{old.outcome if old else 'not run'} → {new.outcome if new else 'not run'}"
         if old.outcome != new.outcome:
-            return f"{old.outcome} → {new.outcome}"
+            rerouted = old.route != new.route and "unsupported" not in (old.verdict, new.verdict)
+            routes = f", and {old.route} → {new.route}" * rerouted
+            return f"{old.outcome} → {new.outcome}{routes}"
         if self.heading == WORSE:
             return f"{old.outcome}, with over {_MUCH_LARGER} times the error"
         return f"{old.route} → {new.route}"

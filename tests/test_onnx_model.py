@@ -178,6 +178,8 @@ def test_nodes_without_an_operator_are_listed_and_the_rest_goes_on(tmp_path):
     assert "seeded numbers" in rows["m"]["detail"]
     assert "nothing could compute its input u" in rows["v"]["detail"]
     assert faults(done)["model/odd/untouched"] == "undecided"
+    assert "no operator for Det" in done.out
+    assert "The target does not run this model" in done.out
 
 
 def test_openvino_in_bfloat16_is_explained(net):

@@ -55,6 +55,8 @@ def test_the_documented_assertion_and_case_pass(tmp_path):
         ({"ops": {"exp": np.exp}}, "it needs a name"),
         ({"name": "m"}, "at least one operator"),
         ({"name": "m", "ops": {"epx": np.exp}}, "the nearest is 'exp'"),
+        ({"name": "m", "ops": {"tahn": np.tanh}}, "the nearest is 'tanh'"),
+        ({"name": "m", "ops": {"exp": np.exp}, "vpj": print}, "is `vjp` meant"),
         ({"name": "m", "ops": {"exp": 3}}, "must be a function"),
         ({"name": "m", "ops": {"softmax": lambda x: x}}, r"called as f\(x, axis=...\)"),
         ({"name": "m", "ops": {"exp": np.exp}, "__qualname__": "f.<locals>.Mine"}, "top level"),
@@ -91,6 +93,14 @@ def test_pytest_runs_the_built_in_cases_on_tensorflow():
         "cldnn or (log_loss_grad_test13)",
     )
     assert re.search(r"4 passed, \d+ deselected, 1 xfailed", done.stdout), done.stdout
+
+
+def test_pytest_collects_a_generated_suite_from_any_folder(tmp_path):
+    options = "--conformance-suite=operators", "--conformance-target=onnxruntime"
+    done = run_pytest(tmp_path, *options, "-k", "operators/negative/float32/n67/ordinary")
+    assert re.search(r"1 passed, \d+ deselected", done.stdout), done.stdout
+    done = run_pytest(tmp_path, "--conformance-suite=operator")
+    assert (done.returncode, "the nearest is 'operators'" in done.stdout) == (2, True)
 
 
 def test_pytest_reports_a_bad_file_without_a_traceback(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from conformance.adapter.base import Adapter, overrides
-from conformance.errors import BadInput, unknown
+from conformance.errors import BadInput, jumbled, unknown
 from conformance.ops import OPS, PUBLIC
 
 
@@ -32,10 +32,19 @@ def _check(kind: type[Adapter], adapter: Adapter | type[Adapter], ops: object) -
     try:
         if not isinstance(adapter.name, str) or not adapter.name:
             raise BadInput('it needs a name, such as `name = "mine"`')
+        _check_spelling(kind)
         if ops is not None:
             _check_table(ops, runs_graphs=overrides(kind, "run"))
     except BadInput as error:
         raise BadInput(f"adapter {kind.__name__}: {error}") from None
+
+
+def _check_spelling(kind: type[Adapter]) -> None:
+    """A misspelt `vjp` would leave the adapter's own gradients untested, without a word."""
+    unused = [name for name in vars(Adapter) if name[0] != "_" and not overrides(kind, name)]
+    for name in set(dir(kind)) - set(dir(Adapter)):
+        if meant := jumbled(name, unused):
+            raise BadInput(f"it defines `{name}`, which nothing uses; is `{meant[0]}` meant?")
 
 
 def _check_table(ops: object, *, runs_graphs: bool) -> None:

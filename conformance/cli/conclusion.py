@@ -68,7 +68,7 @@ def conclude(
         raise BadInput(f"nothing was judged: {terminal.why_not_judged(run)}")
     stale = options.strict and run.fixed
     if stale:
-        print(f"Failed by --strict: {len(run.fixed):,} known entries are stale.")
+        print(f"Failed by --strict: stale known entries: {len(run.fixed):,}.")
     return int(bool(stale) or any(row.is_new for row in run.rows))
 
 

@@ -83,6 +83,10 @@ def summary(network: Network, run: Run, found: Sequence[Examined]) -> list[str]:
             if len(x.piece.nodes) == 1 and any(row.verdict not in NOT_JUDGED for row in x.rows)
         }
         lines.append(f"{target}: {len(judged):,} of {len(network.nodes):,} computing nodes judged.")
+        skipped = [
+            x.rows[0] for x in own if len(x.piece.nodes) == 1 and x.piece.nodes not in judged
+        ]
+        lines += [f"  {row.case} is {row.verdict}. {row.detail}" for row in skipped[:3]]
         faults = [row for examined in own for row in examined.rows if row.is_new]
         if first := min(faults, key=lambda row: row.verdict == "imprecise", default=None):
             lines.append(f"  First {first.verdict}: {first.case}: {first.detail}")

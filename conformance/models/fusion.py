@@ -32,7 +32,7 @@ class Fusion:
         network = self._network
         outputs = tuple(name for name in network.outputs if is_tensor(self._values.get(name)))
         whole = Piece(tuple(network.nodes), outputs or network.outputs)
-        outcome = self._untouched(whole) if outputs else self._declined(whole, "no output is known")
+        outcome = self._untouched(whole, known=bool(outputs))
         findings = {name: self._finding(name, got) for name, got in outcome.items()}
         if parted := self._parted_in(outcome):
             piece = self._narrowed(network.upstream(whole.nodes, parted))
@@ -51,13 +51,21 @@ class Fusion:
     def _declined(self, piece: Piece, why: object) -> Outcome:
         return dict.fromkeys(piece.outputs, Failure("undecided", f"Not judged: {why}."))
 
-    def _untouched(self, whole: Piece) -> Outcome:
-        if self._steps.invented:
-            return self._declined(whole, "the run node by node is not complete")
+    def _untouched(self, whole: Piece, *, known: bool) -> Outcome:
+        comparable = known and not self._steps.invented
+        declined = self._declined(whole, "the run node by node is not complete")
         if not self._bench.reads_onnx:
-            return self._run(whole)
+            return self._run(whole) if comparable else declined
         feeds = {name: self._values[name] for name in self._network.inputs}
-        return self._bench.run_model(self._network.model, whole.outputs, feeds)[0]
+        outcome = self._bench.run_model(self._network.model, whole.outputs, feeds)[0]
+        if comparable:
+            return outcome
+        # With nothing to compare, it is still worth knowing that the target refuses the model.
+        return declined | {
+            name: Failure("undecided", f"The target does not run this model: {got.detail}")
+            for name, got in outcome.items()
+            if isinstance(got, Failure)
+        }
 
     def _run(self, piece: Piece) -> Outcome:
         bench, values = self._bench, self._values

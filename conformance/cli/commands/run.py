@@ -48,6 +48,8 @@ def execute(options: argparse.Namespace) -> int:
     journal = Journal(options.out, targets, options.timeout, resume=options.resume)
     if options.resume and not journal.targets:
         notes.append(f"{options.out} holds no unfinished run, so this one starts afresh")
+    if all(t.location for t in targets) and any(x.published for x in cases if selection.paths):
+        notes.append("`expect` is not checked here; add --target reference for that")
     for note in notes:
         print(note, file=sys.stderr)
     with Progress(len(cases)) as progress:
