@@ -20,7 +20,7 @@ FAULTY = " †"
 OPERATORS = f"""# Operators
 
 Tensors go by position, and attributes, after `*`, by keyword.
-`conformance list ops` adds the dtypes.
+`conformance list ops` adds the dtypes, and [attributes.md](attributes.md) the layouts.
 
 | Cell | Means |
 |---|---|

@@ -167,3 +167,8 @@ def test_only_all_the_shards_can_say_that_an_entry_is_fixed(tmp_path):
     parts[1].rows[0] = parts[1].rows[0]._replace(verdict="wrong", cause="nan-dropped", known=True)
     done = conformance(tmp_path, "report", a, save(tmp_path / "c", parts[1]), "--strict")
     assert (done.status, "fixed" in done.out) == (0, False)
+
+
+def test_a_change_of_verdict_shows_the_change_of_route_that_explains_it():
+    (change,) = compare(run_of(row(route="composed")), run_of(row(verdict="wrong"))).changes
+    assert change.step == "pass → wrong, and composed → native"
