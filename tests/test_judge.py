@@ -108,6 +108,15 @@ def test_logsumexp_of_a_masked_row_is_minus_infinity():
     assert judged(*call, {"y": [nan, 1]}) == ["wrong infinity-mishandled"]
 
 
+def test_softmax_of_a_masked_row_is_nan_or_zeros():
+    call = "y = softmax(x)", {"x": [-inf, -inf]}
+    assert [judged(*call, {"y": [y, y]})[0] for y in (nan, 0, 0.5)] == [
+        "convention softmax-masked-row-nan",
+        "convention softmax-masked-row-zero",
+        "wrong infinity-mishandled",
+    ]
+
+
 def test_a_cast_that_rounds_a_tie_away_is_misrounded():
     call = 'y = astype(x, dtype="float16")', {"x": [1 + 2**-11]}
     found = [judged(*call, {"y": np.float16([y])}) for y in (1, 1 + 2**-10, 1.5)]

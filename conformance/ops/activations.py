@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from conformance.ops.axes import axis_of
-from conformance.ops.conventions import Kinks, or_limit, slope_from_output
+from conformance.ops.conventions import Choice, Kinks, or_limit, slope_from_output
 from conformance.ops.marks import no_slope, undefined
 from conformance.ops.operator import composite
 from conformance.ops.reductions import LONG_ROWS, shifted_by_max
@@ -194,10 +194,18 @@ def _shifted_rows(x: Tensor, axis: int) -> Tensor:
     return undefined(shifted_by_max(x, axis)[0], infinite)
 
 
+_MASKED_ROW = Choice(
+    "softmax-masked-row",
+    {"nan": "A row of only -inf gives 0 / 0, or NaN.", "zero": "A row of only -inf gives zeros."},
+)
+
+
 @composite(samples=_ROWS)
 def softmax(x: Tensor, *, axis: int = -1) -> Any:
     powers = xp.exp(_shifted_rows(x, axis))
-    return powers / xp.sum(powers, axis=axis, keepdims=True)
+    total = xp.sum(powers, axis=axis, keepdims=True)
+    masked = xp.equal(total, 0)
+    return powers / (xp.where(masked, 1, total) if _MASKED_ROW.pick(masked) == "zero" else total)
 
 
 softmax.differentiated(lambda g, y, x, axis: y * (g - xp.sum(g * y, axis=axis, keepdims=True)))
