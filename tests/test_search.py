@@ -223,3 +223,10 @@ def test_the_reference_agrees_with_every_finding(tmp_path):
     done = conformance(tmp_path, "run", "--suite", "findings", "--target", "reference", "--jobs", 1)
     assert {row["verdict"] for row in done.rows} <= {"pass", "convention"}
     assert len({row["case"] for row in done.rows}) >= 60
+
+
+def test_a_sample_of_fixed_operands_is_never_chained_onto_a_scalar():
+    sketches = list(islice(Generator(Scope(0, ["astype", "sum"], ["float32"], size=4)), 200))
+    for sketch in sketches:
+        made = {y for step in sketch.steps for y in step.results}
+        assert all(made.intersection(step.operands) for step in sketch.steps[1:])

@@ -87,7 +87,8 @@ def varied(random: Random, op: Op, dtype: str, first: Shape | None = None) -> Ca
     """One attempt, which the operator may refuse. `first` is a shape for its first free operand."""
     samples = samples_in(op, dtype)
     if first is not None:
-        samples = [s for s in samples if len(_free(s)[:1] and _free(s)[0]) == len(first)] or samples
+        samples = list(filter(_free, samples))
+        samples = [s for s in samples if len(_free(s)[0]) == len(first)] or samples
     if not samples:
         return None
     sample = random.choice(samples)
@@ -100,12 +101,12 @@ def varied(random: Random, op: Op, dtype: str, first: Shape | None = None) -> Ca
         for n in dict.fromkeys(n for shape in free for n in shape)
         if n > 1 and n not in pinned and random.random() < 0.6
     }
-    if first is not None and free:
+    if first is not None:
         lengths.update(zip(reversed(free[0]), reversed(first), strict=False))
     shapes = [tuple(lengths.get(n, n) if n > 1 else n for n in shape) for shape in free]
     if op.elementwise and free and not arrays:
         shapes = _broadcasting(random, shapes, first)
-    elif first is not None and free:
+    elif first is not None:
         shapes[0] = first
     elif len(free) == 1 and not arrays and random.random() < 0.25:
         shapes = [(random.choice(_LENGTHS[:6]), *shapes[0])]
