@@ -124,6 +124,28 @@ def test_a_cast_that_rounds_a_tie_away_is_misrounded():
     assert "misrounded" not in found[2][0]
 
 
+@pytest.mark.parametrize(
+    ("text", "kernel"),
+    [
+        ("y = a * b", np.multiply),
+        ("y = matmul(a, b)", np.matmul),
+        ("y = exp(a)", lambda a, b: np.exp(a)),
+    ],
+)
+def test_a_result_truncated_to_bfloat16_is_misrounded(text, kernel):
+    a, b = np.random.default_rng(0).standard_normal((2, 16, 16)).astype(ml_dtypes.bfloat16)
+    y = kernel(np.float32(a), np.float32(b))
+    truncated = (y.view(np.uint32) >> 16).astype(np.uint16).view(a.dtype)
+    found = [judged(text, {"a": a, "b": b}, {"y": x}) for x in (y.astype(a.dtype), truncated)]
+    assert found == [["pass"], ["imprecise misrounded"]]
+
+
+def test_a_lone_neighbour_is_imprecise_and_the_next_value_is_wrong():
+    call = "y = a * b", {"a": [1 + 2**-7], "b": [1 + 2**-7]}
+    found = [judged(*call, {"y": [1 + n * 2**-7]}, ml_dtypes.bfloat16)[0] for n in (2, 3, 4)]
+    assert found == ["pass", "imprecise misrounded", "wrong"]
+
+
 def test_a_pass_says_how_many_elements_were_left_open():
     contents = Contents('y = astype(x, dtype="int32")', {"x": np.float32([1, 2, nan])})
     results = {"y": np.int32([1, 2, 0])}

@@ -23,7 +23,7 @@ def computed_in(dtype: str) -> Cause:
 
 UNEXPLAINED = _wrong("", "")
 FOUR_DIGITS = _imprecise("", "It agrees to four digits or more.")
-MISROUNDED = _imprecise("misrounded", "A cast does not round once, to the nearest or even value.")
+MISROUNDED = _imprecise("misrounded", "It is not rounded once, to the nearest or even value.")
 TAIL_LOST = _imprecise("tail-lost", "The errors are small beside 1, but not beside the results.")
 CANCELLATION = _imprecise("cancellation", "A large common offset takes digits with it.")
 HALF_ACCUMULATOR = _imprecise("half-accumulator", "A half-precision accumulator could explain it.")

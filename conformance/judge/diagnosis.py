@@ -13,6 +13,8 @@ from conformance.judge.integers import cause_in_integers
 from conformance.judge.patterns import cause_by_element
 from conformance.judge.trial import Conventions, Miss
 
+_BEYOND_CHANCE = 8  # this many errors fall the same way once in 256 times
+
 
 def diagnose(miss: Miss) -> Cause:
     if miss.dtype not in FORMATS:
@@ -33,10 +35,14 @@ def diagnose(miss: Miss) -> Cause:
 
 
 def _is_misrounded(miss: Miss) -> bool:
-    if [node.op for node in miss.trial.truth.program.only([miss.name]).nodes] != ["astype"]:
+    """A cast can only have misrounded. Elsewhere, errors that all point to zero give it away."""
+    if not miss.is_neighbour[miss.outside].all():
         return False
-    mid = miss.ball.mid[miss.outside]
-    return bool((np.abs(miss.got[miss.outside] - mid) <= FORMATS[miss.dtype].spacing(mid)).all())
+    if [node.op for node in miss.trial.truth.program.only([miss.name]).nodes] == ["astype"]:
+        return True
+    got, mid = miss.got[miss.outside], miss.ball.mid[miss.outside]
+    truncated = (np.abs(got) < np.abs(mid)).all() and np.unique(mid).size >= _BEYOND_CHANCE
+    return miss.dtype in HALVES and bool(truncated)
 
 
 def _fits(miss: Miss, conventions: Conventions, arithmetic: Arithmetic) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conformance.bounds import allowances
-from conformance.dtypes import FORMATS, Array, Format
+from conformance.dtypes import FORMATS, HALVES, Array, Format
 from conformance.judge import causes
 from conformance.judge.causes import Cause
 from conformance.judge.trial import Flag, Miss
@@ -78,6 +78,7 @@ def _patterns(miss: Miss) -> Iterator[Pattern]:
     cancelled = (size < offset / 8) & (gap < near_one * offset**2 * np.maximum(size, 1))
     yield causes.CANCELLATION, cancelled, lambda x, dtype: np.abs(x * 1.0) > offset / 2
     yield causes.FOUR_DIGITS, np.isfinite(gap) & (gap <= 1e-4 * size + miss.ball.radius), None
+    yield causes.MISROUNDED, miss.is_neighbour & (miss.dtype in HALVES), None
 
 
 def is_nan(x: Array, dtype: str) -> Any:

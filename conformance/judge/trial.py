@@ -240,3 +240,9 @@ class Miss:
     @property
     def dtype(self) -> str:
         return self.trial.truth.program.outputs[self.name].dtype
+
+    @property
+    def is_neighbour(self) -> Array:
+        """The elements that some way of rounding the true value would give."""
+        mid = self.ball.mid
+        return np.asarray(np.abs(self.got - mid) <= FORMATS[self.dtype].spacing(mid))
