@@ -244,3 +244,12 @@ def test_loops_are_judged_step_by_step_and_on_their_own_draws(tmp_path):
     assert verdicts == {"sound": ["pass"] * 3, "slips": ["wrong", "pass", "wrong"]}
     assert "[40, " in next(row["detail"] for row in run.rows if row["verdict"] == "wrong")
     assert run.verdicts(target="stuck")["random", "y"] == ("wrong", "bad-draws")
+
+
+def test_the_two_sigmoid_form_of_cross_entropy_is_only_rounding():
+    text = "_d = grad(sigmoid_cross_entropy(z, t), z)\ndt = grad(_d, t, h)"
+    z, h = np.random.default_rng(0).standard_normal((2, 500), np.float32)
+    inputs = {"z": z, "t": np.full_like(z, 0.25), "h": h}
+    dt = -h / (1 + np.exp(-z)) - h / (1 + np.exp(z))
+    found = [judged(text, inputs, {"dt": x}) for x in (dt, dt * np.float32(1 + 1e-5))]
+    assert found == [["pass"], ["imprecise"]]

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from conformance.bounds import allowances
 from conformance.dtypes import Array
 from conformance.ops.axes import axis_of, reshaped, spread_to, with_length
-from conformance.ops.marks import leeway, undefined
+from conformance.ops.marks import gradient_leeway, leeway, undefined
 from conformance.ops.operator import composite, require
 from conformance.ops.samples import ANY, PROBABILITY, Domain, Sample, edge, indices, long, main
 from conformance.ops.tracing import Tensor, xp
@@ -154,6 +155,8 @@ def sigmoid_cross_entropy(
     reduction: Reduction = "none",
 ) -> Any:
     _paired(logits, labels)
+    # The slope (1 - t) sigmoid(z) - t sigmoid(-z) has, by t, two sigmoids where ours has 1.
+    labels = gradient_leeway(labels, allowances.ELEMENTARY)
     loss = xp.softplus(logits) - logits * _smoothed(labels, label_smoothing, 2)
     loss = leeway(loss, logits, 2)  # the mirrored form, (1 - t) z + softplus(-z), rounds z
     # The usual forms meet infinity less infinity at different infinite logits.
