@@ -24,8 +24,8 @@ _APART = {
         'megengine==1.13.0 "numpy<2" ml_dtypes',
     ),
     "onnxruntime-training": (
-        "its module is also called onnxruntime",
-        "3.11",
+        "its module is also called onnxruntime, and it has no wheels past Python 3.12",
+        "3.12",
         "onnxruntime-training-cpu==1.19.2 onnx ml_dtypes",
     ),
 }

@@ -71,7 +71,7 @@ class Entry:
         return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @classmethod
-    def from_stored(cls, table: Table) -> "Entry":
+    def from_stored(cls, table: Table) -> Entry:
         parts: Table = {key: tuple(x) if isinstance(x, list) else x for key, x in table.items()}
         return cls(**parts)
 

@@ -113,7 +113,7 @@ class Run:
         return gzip.compress(json.dumps(stored).encode(), compresslevel=1, mtime=0)
 
     @classmethod
-    def load(cls, folder: Path) -> "Run":
+    def load(cls, folder: Path) -> Run:
         """From a report's folder, or from the saved run in it."""
         path = folder / RUN_FILE if folder.is_dir() else folder
         try:

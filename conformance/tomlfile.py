@@ -1,11 +1,10 @@
 """Reading the TOML files that users write: case files, known files and conformance.toml."""
 
+import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import tomllib
 
 from conformance import limits
 from conformance.errors import BadInput, unknown

@@ -70,7 +70,7 @@ def _is_ours(path: Path) -> bool:
     try:
         with gzip.open(path) if path.name == RUN_FILE else path.open("rb") as file:
             return _SIGNATURES[path.name] in file.read(500)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         return False
 
 

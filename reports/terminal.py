@@ -26,7 +26,7 @@ class Progress:
         self._live = sys.stderr.isatty()
         self._shown = time.monotonic()
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         self._show()
         return self
 
@@ -50,7 +50,7 @@ def summary(run: Run) -> str:
     table = scoreboard(run) if run.rows else []
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)])
         for name, *cells in table
     ]
     new = faults(row for row in run.rows if row.is_new)

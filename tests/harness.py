@@ -7,6 +7,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "conformance"]
 
@@ -48,3 +50,10 @@ def conformance(folder, *arguments, **options):
 def write(path, text):
     path.write_text(textwrap.dedent(text), encoding="utf-8")
     return path
+
+
+def required_python(command):
+    # Being on PATH is not enough: a version manager's shim may have nothing behind it.
+    if subprocess.run(f"{command} --version", shell=True, capture_output=True).returncode:
+        pytest.skip(f"needs {command} on PATH")
+    return command

@@ -1,7 +1,8 @@
 """Known discrepancies: what an entry excuses, when it is stale, and `--update-known`."""
 
-import pytest
 import tomllib
+
+import pytest
 from harness import conformance, write
 from reported import BAD, GOOD, row, run, run_of
 

@@ -6,7 +6,7 @@ import sys
 import textwrap
 
 import pytest
-from harness import ROOT, conformance, write
+from harness import ROOT, conformance, required_python, write
 
 JUDGED = ("pass", "convention", "imprecise", "wrong")
 RIGHT = ("pass", "convention")
@@ -298,9 +298,7 @@ def test_a_configured_target_has_an_adapter_or_a_backend(tmp_path, keys):
 
 def built(folder, target):
     commands, config = printed_setup(folder, target)
-    python = commands.split()[0]
-    if subprocess.run(f"{python} --version", shell=True, capture_output=True).returncode:
-        pytest.skip(f"needs {python} on PATH")
+    required_python(commands.split()[0])
     subprocess.run(["sh", "-ec", commands], cwd=folder, check=True)
     write(folder / "conformance.toml", config)
     return folder

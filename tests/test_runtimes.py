@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
-from harness import conformance, write
+from harness import conformance, required_python, write
 
 from conformance.bounds.ball import Ball
 from conformance.language.parser import parse
@@ -240,10 +240,10 @@ def test_unrolling_keeps_every_output(text):
             np.testing.assert_allclose(found[name].mid, y.mid, rtol=1e-12)
 
 
-def environment(folder, *packages):
+def environment(folder, *packages, base=sys.executable):
     """An interpreter with these packages, and without ours."""
     python = folder / "bin" / "python"
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([base, "-m", "venv", folder], check=True)
     install = ["-m", "pip", "install", "--quiet", "--no-compile", "onnx", "ml_dtypes", *packages]
     subprocess.run([python, *install], check=True)
     assert subprocess.run(
@@ -254,7 +254,7 @@ def environment(folder, *packages):
 
 @pytest.mark.matrix
 def test_two_versions_are_two_columns(tmp_path):
-    python = environment(tmp_path / "old", "onnxruntime==1.20.1")
+    python = environment(tmp_path / "old", "onnxruntime==1.24.1")
     cases = [case("same", "y = x * w"), case("sine", "y = cos(a)", pair("float64", [1], [1]))]
     done = run(
         tmp_path,
@@ -265,7 +265,7 @@ def test_two_versions_are_two_columns(tmp_path):
     )
     targets = Run.load(done.report).targets
     versions = {name: about["versions"]["onnxruntime"] for name, about in targets.items()}
-    assert versions == {"old": "1.20.1", "onnxruntime": version("onnxruntime")}
+    assert versions == {"old": "1.24.1", "onnxruntime": version("onnxruntime")}
     assert done.verdicts(target="old") == {("same", "y"): PASS, ("sine", "y"): ("unsupported", "")}
     assert done.verdicts(target="onnxruntime") == {("same", "y"): PASS, ("sine", "y"): PASS}
     page = (done.report / "report.html").read_text(encoding="utf-8")
@@ -274,7 +274,8 @@ def test_two_versions_are_two_columns(tmp_path):
 
 @pytest.fixture(scope="module")
 def training(tmp_path_factory):
-    python = environment(tmp_path_factory.mktemp("training"), "onnxruntime-training-cpu==1.19.2")
+    folder, package = tmp_path_factory.mktemp("training"), "onnxruntime-training-cpu==1.19.2"
+    python = environment(folder, package, base=required_python("python3.12"))
     return configured("training", "onnxruntime-training", python=python)
 
 

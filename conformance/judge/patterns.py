@@ -54,10 +54,11 @@ def _patterns(miss: Miss) -> Iterator[Pattern]:
     tail = (gap <= near_one * reach) & (size <= 0.5)
     # A steady relative error also leaves small results close, but never this far off.
     absolute = (gap > 1e-4 * size) | (gap > form.unit / 16)
-    steady = miss.outside.all() and (gap / size).max() < min(2 * (gap / size).min(), 0.1)
-    steady = steady and (
-        got.size > 1 or reach <= 8
-    )  # a lone tiny result of a large input is a tail
+    steady = (
+        miss.outside.all()
+        and (gap / size).max() < min(2 * (gap / size).min(), 0.1)
+        and (got.size > 1 or reach <= 8)  # a lone tiny result of a large input is a tail
+    )
     yield causes.TAIL_LOST, tail & ((absolute & tail & miss.outside).any() and not steady), None
     yield causes.OVERFLOW, lost, _is_large
     yield causes.OVERFLOW, far, _is_huge

@@ -173,7 +173,7 @@ class Trial:
             self._seen[key] = masks
         return self._seen[key]
 
-    def miss(self, conventions: Conventions, name: str) -> "Miss | None":
+    def miss(self, conventions: Conventions, name: str) -> Miss | None:
         outside = self.outside(conventions).get(name)
         return None if outside is None else Miss(self, conventions, name, outside)
 
@@ -182,7 +182,7 @@ class Trial:
         stepwise = Arithmetic(overflow_between_operators=True)
         return self.truth.outline.operators > 1 and self.truth.under(arithmetic=stepwise).overflowed
 
-    def may_be_partly_fused(self, miss: "Miss") -> bool:
+    def may_be_partly_fused(self, miss: Miss) -> bool:
         """Runtimes widen some half-precision steps and not others, so an overflow between them can
         give neither the stepwise result nor the exact one.
         """

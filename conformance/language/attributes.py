@@ -67,7 +67,7 @@ def _fitted(value: Any, hint: Any) -> Any:
         if not isinstance(value, tuple):
             return _MISFIT
         hints = options[:1] * len(value) if options[-1] is ... else options
-        items = tuple(map(_fitted, value, hints))
+        items = tuple(map(_fitted, value, hints, strict=False))
         return items if len(hints) == len(value) and _MISFIT not in items else _MISFIT
     if type(value) is int and abs(value) > _LARGEST_INTEGER:
         return _MISFIT

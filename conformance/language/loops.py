@@ -1,7 +1,5 @@
 """Reading `for _ in range(N):` into a scan."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

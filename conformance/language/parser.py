@@ -67,7 +67,7 @@ def _statements(text: str) -> list[ast.stmt]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             module = ast.parse(textwrap.dedent(text))
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise too_deep from None
     except SyntaxError as error:
         raise BadInput(f"program line {error.lineno or 1}: {error.msg}") from None

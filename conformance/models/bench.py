@@ -84,7 +84,7 @@ class Bench:
         """On a target that reads ONNX: once for each set of inputs."""
         try:
             serialised = model.SerializeToString()
-        except (EncodeError, ValueError):
+        except EncodeError, ValueError:
             failure = Failure("undecided", "Not judged: it is past ONNX's limit of 2 GiB.")
             return [dict.fromkeys(outputs, failure) for _ in feeds]
         ins, outs = (

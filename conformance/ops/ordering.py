@@ -87,17 +87,17 @@ _ROWS = [
 
 @primitive(_extreme_spec, ordered, **_extreme("max"))
 def max_(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
-    return x.max(axes_of(x.ndim, axis), keepdims=keepdims)
+    return x.max(axes_of(x.ndim, axis), keepdims=keepdims)  # type: ignore[call-overload]
 
 
 @primitive(_extreme_spec, ordered, **_extreme("min"))
 def min_(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
-    return x.min(axes_of(x.ndim, axis), keepdims=keepdims)
+    return x.min(axes_of(x.ndim, axis), keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def _unordered(x: Ball, axis: int | None, keepdims: bool) -> Any:
     """No specification gives NaN a place in the order."""
-    return False if x.finite else (np.isnan(x.mid) | x.unknown).any(axis, keepdims=keepdims)
+    return False if x.finite else (np.isnan(x.mid) | x.unknown).any(axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def _position(step: Step, evaluate: Evaluate, x: Ball, *, axis: int | None, keepdims: bool) -> Ball:
@@ -113,7 +113,7 @@ def _position(step: Step, evaluate: Evaluate, x: Ball, *, axis: int | None, keep
         gap = np.abs(x.mid * 1.0 - np.sum(np.where(places == best, x.mid, 0), axis, keepdims=True))
         slack = x.rad + np.sum(np.where(places == best, x.rad, 0), axis, keepdims=True)
         rivals = (gap <= slack) & (slack > 0)
-        rad = np.where(rivals, np.abs(places - best), 0.0).max(axis, keepdims=keepdims)
+        rad = np.where(rivals, np.abs(places - best), 0.0).max(axis, keepdims=keepdims)  # type: ignore[call-overload]
     return Ball(y, rad, finite=True, stored=True).unknown_where(_unordered(x, axis, keepdims))
 
 
@@ -123,12 +123,12 @@ def _position_spec(x: Tensor, *, axis: int | None, keepdims: bool) -> Spec:
 
 @primitive(_position_spec, _position, samples=_ROWS, **_RANKS)
 def argmax(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Any:
-    return np.argmax(x, axis, keepdims=keepdims)
+    return np.argmax(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 @primitive(_position_spec, _position, samples=_ROWS, **_RANKS)
 def argmin(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Any:
-    return np.argmin(x, axis, keepdims=keepdims)
+    return np.argmin(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def _ranking(

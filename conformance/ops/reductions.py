@@ -63,7 +63,7 @@ def _reduction_spec(x: Tensor, *, axis: Axes, keepdims: bool) -> Spec:
     samples=_REDUCTIONS,
 )
 def sum_(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
-    return x.sum(axis, x.dtype, keepdims=keepdims)
+    return x.sum(axis, x.dtype, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 # Kernels take the gradient of a product as g * y / x, even where that cancels exactly.
@@ -79,7 +79,7 @@ _FACTORS = (Domain(usual=(-1.6, 1.6), integers=(-2, 2)),)
     samples=[main("last-axis", (5, 7), axis=-1), *_SHAPES[1:]],
 )
 def prod(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Any:
-    return x.prod(axis, x.dtype, keepdims=keepdims)
+    return x.prod(axis, x.dtype, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 @prod.composed

@@ -63,7 +63,7 @@ class Checker:
             self.close()
             raise
 
-    def __enter__(self) -> "Checker":
+    def __enter__(self) -> Checker:
         return self
 
     def __exit__(self, *error: object) -> None:

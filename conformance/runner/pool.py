@@ -47,7 +47,7 @@ def check_all(
     timeout: float,
     jobs: int | None,
     scheduler: str | None = None,
-) -> Generator[Event, None, None]:
+) -> Generator[Event]:
     if scheduler and cases:
         yield from on_cluster(scheduler, partial(batches, cases), targets, timeout)
         return
@@ -81,7 +81,7 @@ def _in_parallel(
             for connection in cast(list[Connection], wait(busy)):
                 try:
                     message = connection.recv()
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     raise BadInput(
                         "a judging process died, perhaps out of memory; try --jobs 1"
                     ) from None

@@ -110,7 +110,7 @@ def varied(random: Random, op: Op, dtype: str, first: Shape | None = None) -> Ca
         shapes[0] = first
     elif len(free) == 1 and not arrays and random.random() < 0.25:
         shapes = [(random.choice(_LENGTHS[:6]), *shapes[0])]
-    if indexed and not all(map(_covers, shapes, free)):
+    if indexed and not all(map(_covers, shapes, free, strict=True)):
         return None
     attrs = dict(sample.attrs)
     for key in op.defaults:
@@ -162,7 +162,7 @@ def _checked(
     try:
         with Builder(Mode()):
             results = op.apply([Tensor(*spec) for spec in specs], attrs)
-    except (ValueError, IndexError, ArithmeticError):  # the errors that the parser reports too
+    except ValueError, IndexError, ArithmeticError:  # the errors that the parser reports too
         return None
     if any(y.size > 2 * MOST_ELEMENTS for y in results):
         return None

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from conformance.search.sketch import Sketch, Step, unusual
 from conformance.suites import data
 from conformance.suites.data import Draw, Kind
 from conformance.suites.operators import domain_of
-
-Choice = TypeVar("Choice")
 
 _SIZES = (1, 1, 1, 1, 1, 1, 2, 2, 3, 3, 4, 5, 5, 7, 10)
 _ATTEMPTS = 6
@@ -81,7 +78,7 @@ class Generator:
                 raise BadInput("these operators and dtypes make no graph of that size")
             yield sketch
 
-    def _rarest(
+    def _rarest[Choice](
         self, options: Sequence[Choice], feature: Callable[[Choice], Hashable], tries: int = 3
     ) -> Choice:
         drawn = (self._random.choice(options) for _ in range(tries))

@@ -24,11 +24,11 @@ class Key(NamedTuple):
     symptom: Symptom
 
     @classmethod
-    def of(cls, row: Row) -> "Key":
+    def of(cls, row: Row) -> Key:
         ops = frozenset(row.op.split("+"))
         return cls(row.target, ops.difference(STAND_INS) or ops, Symptom.of(row))
 
-    def explains(self, other: "Key") -> bool:
+    def explains(self, other: Key) -> bool:
         """A fault shows in the graphs that hold its operators, and in their derivatives."""
         return (
             self.target == other.target

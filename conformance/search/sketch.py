@@ -58,7 +58,7 @@ class Sketch:
             lines.append(f"{', '.join(map(shown, step.results))} = {call}")
         return Contents("\n".join(lines), self.inputs, self.constants)
 
-    def only(self, outputs: Iterable[str]) -> "Sketch":
+    def only(self, outputs: Iterable[str]) -> Sketch:
         """The part that computes these outputs."""
         kept = tuple(dict.fromkeys(outputs))
         needed, steps = set(kept), []
@@ -73,7 +73,7 @@ class Sketch:
         inputs = {name: x for name, x in self.inputs.items() if name in needed}
         return Sketch(tuple(reversed(steps)), inputs, kept, self.constants.intersection(inputs))
 
-    def showing_all(self) -> "Sketch":
+    def showing_all(self) -> Sketch:
         return replace(self, outputs=tuple(y for step in self.steps for y in step.results))
 
     def specs(self) -> dict[str, Spec]:
@@ -96,7 +96,7 @@ class Sketch:
             name for n in range(len(taken) + 1) if (name := f"{wanted}{n or ''}") not in taken
         )
 
-    def with_gradient(self, y: str, xs: Sequence[str], cotangent: Array) -> "Sketch":
+    def with_gradient(self, y: str, xs: Sequence[str], cotangent: Array) -> Sketch:
         """With the gradients of y as further outputs."""
         name = self.fresh(f"d{y}" if y[0] != "d" else f"v{y[1:]}")
         grown = replace(self, inputs={**self.inputs, name: cotangent})

@@ -45,7 +45,7 @@ class Symptom(NamedTuple):
     words: str  # how an error or crash is worded, without its numbers
 
     @classmethod
-    def of(cls, row: Row) -> "Symptom":
+    def of(cls, row: Row) -> Symptom:
         told = row.detail.partition(" It last printed")[0] * (row.verdict in ("error", "crash"))
         return cls(row.kind, row.verdict, row.cause, re.sub(r"[^A-Za-z]", "", told)[:160])
 
@@ -74,7 +74,7 @@ class Triage:
     def __init__(self, target: Target, timeout: float) -> None:
         self.checker = Checker([target], timeout)
 
-    def __enter__(self) -> "Triage":
+    def __enter__(self) -> Triage:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -55,7 +55,7 @@ def windows(x, size, strides, padding, dilations, fill, *, extra_first=False):
     last = np.array(padded.shape[2:]) - spans
     for tap in itertools.product(*map(range, size)):
         start = tap * dilations
-        yield tap, padded[(..., *map(slice, start, start + last + 1, strides))]
+        yield tap, padded[(..., *map(slice, start, start + last + 1, strides, strict=True))]
 
 
 def conv(x, weight, bias=None, *, strides, padding, dilations, groups, **knobs):

@@ -88,7 +88,7 @@ class Reader:
     depth: int = 0
 
     @classmethod
-    def of(cls, model: onnx.ModelProto) -> "Reader":
+    def of(cls, model: onnx.ModelProto) -> Reader:
         functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         return cls(_versions(model.opset_import), functions)
 
