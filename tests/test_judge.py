@@ -253,3 +253,11 @@ def test_the_two_sigmoid_form_of_cross_entropy_is_only_rounding():
     dt = -h / (1 + np.exp(-z)) - h / (1 + np.exp(z))
     found = [judged(text, inputs, {"dt": x}) for x in (dt, dt * np.float32(1 + 1e-5))]
     assert found == [["pass"], ["imprecise"]]
+
+
+def test_the_first_gradient_by_labels_gets_no_allowance_for_sigmoids():
+    text = "dt = grad(sigmoid_cross_entropy(z, t), t, g)"
+    z, g = np.random.default_rng(0).standard_normal((2, 500), np.float32)
+    inputs, dt = {"z": z, "t": np.full_like(z, 0.25), "g": g}, -g * z
+    found = [judged(text, inputs, {"dt": x}) for x in (dt, dt * np.float32(1 + 2**-22))]
+    assert found == [["pass"], ["imprecise"]]

@@ -143,6 +143,17 @@ def _smoothed(labels: Tensor, smoothing: float, classes: int) -> Tensor:
     return labels * (1 - smoothing) + smoothing / classes if smoothing else labels
 
 
+@composite(elementwise=True, public=False)
+def labelled_logit(logits: Tensor, labels: Tensor) -> Any:
+    return logits * labels
+
+
+@labelled_logit.differentiated
+def _(g: Tensor, y: Tensor, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    # The slope (1 - t) sigmoid(z) - t sigmoid(-z) has, by t, two sigmoids where ours has 1.
+    return g * gradient_leeway(labels, allowances.ELEMENTARY), g * logits
+
+
 @composite(
     **_pointwise(ANY, PROBABILITY, extra=(edge("smoothed", (33,), (33,), label_smoothing=0.25),))
 )
@@ -155,9 +166,7 @@ def sigmoid_cross_entropy(
     reduction: Reduction = "none",
 ) -> Any:
     _paired(logits, labels)
-    # The slope (1 - t) sigmoid(z) - t sigmoid(-z) has, by t, two sigmoids where ours has 1.
-    labels = gradient_leeway(labels, allowances.ELEMENTARY)
-    loss = xp.softplus(logits) - logits * _smoothed(labels, label_smoothing, 2)
+    loss = xp.softplus(logits) - labelled_logit(logits, _smoothed(labels, label_smoothing, 2))
     loss = leeway(loss, logits, 2)  # the mirrored form, (1 - t) z + softplus(-z), rounds z
     # The usual forms meet infinity less infinity at different infinite logits.
     return _weighted(undefined(loss, xp.isinf(logits)), weights, reduction)
